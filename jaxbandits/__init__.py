@@ -3,6 +3,7 @@
 from jaxbandits import envs, mdp, policies, priors, theory
 from jaxbandits.core.arms import argmax, choose
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import static
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
@@ -22,6 +23,7 @@ __all__ = [
     "Environment",
     "Feedback",
     "Policy",
+    "RefusalError",
     "Result",
     "Rng",
     "Spec",

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_orig
 import jax
 import numpy as np
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import derived, kind_of, stored
 from jaxbandits.core.sweep import Sweep
 
@@ -64,7 +65,7 @@ class Component:
         """Refuse parameters for which the method is undefined. Runs for each cell of a sweep."""
 
     def require(self, name: str, holds: Callable[[Any], Any], remedy: str) -> None:
-        """Raise a `ValueError` unless field `name` is None, traced, or satisfies `holds`."""
+        """Raise a `RefusalError` unless field `name` is None, traced, or satisfies `holds`."""
         value = getattr(self, name)
         if value is None:
             return
@@ -73,7 +74,7 @@ class Component:
             if np.ndim(verdict) and np.shape(verdict) == np.shape(value):
                 index = np.argwhere(~np.asarray(verdict))[0]
                 name, value = f"{name}{index.tolist()}", value[tuple(index)].item()
-            raise ValueError(f"{type(self).__name__}: {name}={brief(value)} {remedy}.")
+            raise RefusalError(f"{type(self).__name__}: {name}={brief(value)} {remedy}.")
 
     def require_finite(self, *names: str) -> None:
         for name in names:

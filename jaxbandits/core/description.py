@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxbandits.core.component import Component
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.sweep import Sweep
 
 _LARGEST_LIST = 10_000  # a larger array is kept as its bytes
@@ -50,7 +51,7 @@ def build(data: Any, sweeps: dict[Any, Sweep]) -> Any:
         return data
     if "type" in data:
         if data["type"] not in Component.known:
-            raise ValueError(f"The class {data['type']} is not defined: import it first.")
+            raise RefusalError(f"The class {data['type']} is not defined: import it first.")
         given = {name: build(part, sweeps) for name, part in data.items() if name != "type"}
         return Component.known[data["type"]](**given)
     if "sweep" in data:
@@ -60,7 +61,7 @@ def build(data: Any, sweeps: dict[Any, Sweep]) -> Any:
         return np.frombuffer(base64.b64decode(data["base64"]), data["dtype"]).reshape(data["shape"])
     if "mapping" in data:
         return {key: build(part, sweeps) for key, part in data["mapping"]}
-    raise ValueError(f"The function {data['code']} was not saved, since files hold no code.")
+    raise RefusalError(f"The function {data['code']} was not saved, since files hold no code.")
 
 
 def suggestion(word: str, valid: Iterable[str]) -> str:

@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbandits.core.errors import RefusalError
+
 # A parameter is a Python number for the user, a Sweep in a study and a tracer in the engine.
 Real: TypeAlias = Annotated[Any, "Real"]
 Reals: TypeAlias = Annotated[Any, "Reals"]
@@ -40,7 +42,7 @@ def stored(label: str, kind: str | None, value: Any) -> Any:
     """`value` as a Python number or a read-only NumPy array, so that nothing changes it later."""
     if kind == "Flag":
         if not isinstance(value, bool | np.bool_):
-            raise ValueError(f"{label}={value!r} must be True or False.")
+            raise RefusalError(f"{label}={value!r} must be True or False.")
         return bool(value)
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
         return jnp.asarray(value, int if kind == "Integer" else float) if kind else value
@@ -53,16 +55,16 @@ def stored(label: str, kind: str | None, value: Any) -> Any:
     try:
         array = np.asarray(value)
     except ValueError:
-        raise ValueError(f"{label} has rows of different lengths: make them equal.") from None
+        raise RefusalError(f"{label} has rows of different lengths: make them equal.") from None
     if array.dtype.kind not in ("iufb" if array.ndim else "iuf"):
-        raise ValueError(f"{label}={value!r} is not numeric: give it as numbers.")
+        raise RefusalError(f"{label}={value!r} is not numeric: give it as numbers.")
     if np.isnan(array).any():
-        raise ValueError(f"{label}={value!r} holds NaN: give real numbers.")
+        raise RefusalError(f"{label}={value!r} holds NaN: give real numbers.")
     if kind != "Reals" and array.ndim:
-        raise ValueError(f"{label}={value!r} must be one number. To try several, use jb.Sweep.")
+        raise RefusalError(f"{label}={value!r} must be one number. To try several, use jb.Sweep.")
     if kind == "Integer":
         if not float(array).is_integer() or abs(float(array)) >= 2**31:
-            raise ValueError(f"{label}={value!r} must be a whole number below 2^31.")
+            raise RefusalError(f"{label}={value!r} must be a whole number below 2^31.")
         return int(array)
     return _frozen(array, float) if array.ndim else float(array)
 
@@ -70,7 +72,7 @@ def stored(label: str, kind: str | None, value: Any) -> Any:
 def count_argument(name: str, value: Any) -> int:
     count: int = stored(name, "Integer", value)
     if count < 1:
-        raise ValueError(f"{name}={value!r} must be at least 1.")
+        raise RefusalError(f"{name}={value!r} must be at least 1.")
     return count
 
 

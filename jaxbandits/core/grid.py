@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxbandits.core.component import Component, brief, find_sweeps
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.sweep import Sweep
 
@@ -31,7 +32,7 @@ class Grid:
             paths.setdefault(sweep, path)
         shared = {sweep.axis for sweep in paths if sweep.axis}
         if clashes := shared & set(reserved):
-            raise ValueError(
+            raise RefusalError(
                 f"Sweep(axis={clashes.pop()!r}): results use that name; choose another."
             )
         self.names = dict(zip(paths, _names(paths, {*reserved, *shared}), strict=True))
@@ -43,7 +44,7 @@ class Grid:
             members = self.axes.setdefault(axis, [])
             members.append(sweep)
             if len(sweep) != len(members[0]):
-                raise ValueError(f"The sweeps on axis {axis!r} differ in length: {members}.")
+                raise RefusalError(f"The sweeps on axis {axis!r} differ in length: {members}.")
             self.coordinates[axis] = (axis, np.arange(len(sweep)))
             self.coordinates[name] = (axis, _coordinate(name, sweep))
         self.shape = tuple(len(members[0]) for members in self.axes.values())
@@ -66,13 +67,13 @@ class Grid:
         """The index of the cell with the given coordinate on each axis."""
         if set(selection) != set(self.axes):
             wanted = ", ".join(f"{name}=..." for name in self.axes) or "no cell: nothing is swept"
-            raise ValueError(f"Name {wanted}; got {sorted(selection)}.")
+            raise RefusalError(f"Name {wanted}; got {sorted(selection)}.")
         index = []
         for name in self.axes:
             value, known = selection[name], self.coordinates[name][1].tolist()
             label = value if np.ndim(value) == 0 and value in known else _label(value)
             if label not in known:
-                raise ValueError(f"{name}={value!r} is not in the sweep: choose from {known}.")
+                raise RefusalError(f"{name}={value!r} is not in the sweep: choose from {known}.")
             index.append(known.index(label))
         return tuple(index)
 
@@ -95,9 +96,9 @@ def _names(paths: Mapping[Sweep, tuple[str, ...]], reserved: Collection[str]) ->
     given = [sweep.name for sweep in paths if sweep.name]
     for name in given:
         if name in reserved:
-            raise ValueError(f"Sweep(name={name!r}): results use that name; choose another.")
+            raise RefusalError(f"Sweep(name={name!r}): results use that name; choose another.")
         if given.count(name) > 1:
-            raise ValueError(
+            raise RefusalError(
                 f"Two sweeps are named {name!r}: rename one, or use the same Sweep object twice."
             )
     options = {sweep: _spellings(path) for sweep, path in paths.items() if not sweep.name}
@@ -107,7 +108,7 @@ def _names(paths: Mapping[Sweep, tuple[str, ...]], reserved: Collection[str]) ->
         taken = {*reserved, *given, *rivals}
         free = [name for name in options.get(sweep, []) if name not in taken]
         if not sweep.name and not free:
-            raise ValueError(f"Give the sweep of {'.'.join(paths[sweep])} a name= of its own.")
+            raise RefusalError(f"Give the sweep of {'.'.join(paths[sweep])} a name= of its own.")
         names.append(sweep.name or free[0])
     return names
 
@@ -121,14 +122,14 @@ def _spellings(path: tuple[str, ...]) -> list[str]:
 
 def _coordinate(name: str, sweep: Sweep) -> np.ndarray:
     if any(find_sweeps(sweep.values)):
-        raise ValueError(f"The sweep of {name} has sweeps inside its values: use jb.compare.")
+        raise RefusalError(f"The sweep of {name} has sweeps inside its values: use jb.compare.")
     values = sweep.labels or sweep.values
     numeric = all(isinstance(value, int | float) for value in values)
     labels = np.array(values if numeric else [_label(value) for value in values])
     if sweep.axis or len(set(labels.tolist())) == len(labels):
         return labels
     if numeric:
-        raise ValueError(f"The sweep of {name} repeats a value: {sweep}. Give each once.")
+        raise RefusalError(f"The sweep of {name} repeats a value: {sweep}. Give each once.")
     return np.array([f"{position}: {label}" for position, label in enumerate(labels)])
 
 

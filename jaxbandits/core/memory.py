@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import psutil
 
+from jaxbandits.core.errors import RefusalError
+
 
 def require_memory(needs: Mapping[str, float], available: float | None = None) -> None:
     """`needs` maps the description of each part, with its remedy, to its bytes."""
@@ -11,7 +13,7 @@ def require_memory(needs: Mapping[str, float], available: float | None = None) -
         available = psutil.virtual_memory().available
     if (total := sum(needs.values())) > available:
         largest = max(needs, key=needs.__getitem__)
-        raise ValueError(
+        raise RefusalError(
             f"This needs about {in_units(total)} of memory, and {in_units(available)} is free. "
             f"{in_units(needs[largest])} is for {largest}."
         )

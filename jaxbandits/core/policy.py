@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 from jax import Array
 
 from jaxbandits.core.component import Component
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback, Spec
@@ -26,7 +27,9 @@ class Policy(Component, abc.ABC):
     @property
     def spec(self) -> Spec:
         if self._spec is None:
-            raise ValueError(f"{self} has no environment yet: call jb.bind(policy, env, horizon).")
+            raise RefusalError(
+                f"{self} has no environment yet: call jb.bind(policy, env, horizon)."
+            )
         return self._spec
 
     def bind(self, spec: Spec) -> Self:

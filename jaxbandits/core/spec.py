@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core.component import Component
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Integer, PyTree, Reals, static
 
 
@@ -61,7 +62,7 @@ class Spec(Component):
         if self.noise_std is not None:
             return self.noise_std
         if self.reward_range is None:
-            raise ValueError(
+            raise RefusalError(
                 f"{user} needs the scale of the rewards, and this environment declares neither "
                 f"a reward range nor a noise level: {remedy}."
             )
@@ -69,7 +70,7 @@ class Spec(Component):
 
     def require_bounded(self, user: Component, remedy: str) -> None:
         if self.reward_range is None:
-            raise ValueError(
+            raise RefusalError(
                 f"{user} needs bounded rewards, and this environment's "
                 f"{self.family or 'undeclared'} rewards are unbounded: {remedy}."
             )

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import count_argument
 
 
@@ -31,11 +32,11 @@ class Sweep:
         self.values = _as_tuple(values)
         for word in (name, axis):
             if word is not None and not (isinstance(word, str) and word.isidentifier()):
-                raise ValueError(f"A Sweep cannot be named {word!r}: use letters, digits and _.")
+                raise RefusalError(f"A Sweep cannot be named {word!r}: use letters, digits and _.")
         self.name, self.axis = name, axis
         self.labels = None if labels is None else _as_tuple(labels)
         if self.labels is not None and len(self.labels) != len(self.values):
-            raise ValueError(f"A Sweep of {len(self)} values has {len(self.labels)} labels.")
+            raise RefusalError(f"A Sweep of {len(self)} values has {len(self.labels)} labels.")
 
     @classmethod
     def random(
@@ -68,11 +69,11 @@ def _as_tuple(values: Iterable[Any]) -> tuple[Any, ...]:
     if isinstance(values, jax.Array | np.ndarray):
         values = _as_typed(np.array(values)).tolist()
     if isinstance(values, str | set | Mapping) or not isinstance(values, Iterable):
-        raise ValueError(f"Sweep({values!r}): give a list of values, such as Sweep([0.1, 1]).")
+        raise RefusalError(f"Sweep({values!r}): give a list of values, such as Sweep([0.1, 1]).")
     if not (
         given := tuple(_as_typed(v).item() if isinstance(v, np.generic) else v for v in values)
     ):
-        raise ValueError("Sweep([]) is empty: give it at least one value.")
+        raise RefusalError("Sweep([]) is empty: give it at least one value.")
     return given
 
 

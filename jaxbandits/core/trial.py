@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxbandits.core import arms
 from jaxbandits.core.component import find_sweeps
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, count_argument
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
@@ -41,7 +42,7 @@ def require_kinds(policy: Any, env: Any) -> None:
     for name, value, kind in (("policy", policy, Policy), ("env", env, Environment)):
         if not isinstance(value, kind):
             hint = f"call it: {value.__name__}(...)" if isinstance(value, type) else "pass one"
-            raise ValueError(f"{name}={value!r} is not a jb.{kind.__name__} object: {hint}.")
+            raise RefusalError(f"{name}={value!r} is not a jb.{kind.__name__} object: {hint}.")
 
 
 def prepare(policy: Policy, env: Environment, horizon: int) -> tuple[Policy, Environment]:
@@ -53,7 +54,7 @@ def bind(policy: Policy, env: Environment, horizon: int) -> tuple[Policy, Enviro
     """The policy and environment, ready for calls of their methods in a loop of your own."""
     require_kinds(policy, env)
     if any(find_sweeps((policy, env))):
-        raise ValueError("One trial has no sweeps: use jb.simulate, or jax.vmap over the values.")
+        raise RefusalError("One trial has no sweeps: use jb.simulate, or jax.vmap over the values.")
     return jax.tree.map(jnp.asarray, prepare(policy, env, count_argument("horizon", horizon)))
 
 
@@ -68,13 +69,13 @@ def step(policy: Policy, env: Environment, states: States, rng: Rng) -> tuple[St
     context = env.context(states.env)
     action = jnp.asarray(policy.select(states.policy, context, rng.fork("select")))
     if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
-        raise ValueError(f"{policy}: select returned {jax.typeof(action)}; return one integer.")
+        raise RefusalError(f"{policy}: select returned {jax.typeof(action)}; return one integer.")
     action = arms.once(action.astype(jnp.int32))
 
     gaps = jnp.asarray(env.gaps(states.env), float)
     env_state, reward = env.step(states.env, action, rng.fork("step"))
     if gaps.shape != (policy.spec.arms,) or jnp.ndim(reward):
-        raise ValueError(
+        raise RefusalError(
             f"{env}: expected_rewards has shape {gaps.shape} and the reward {jnp.shape(reward)}; "
             f"return shapes ({policy.spec.arms},) and ()."
         )
@@ -121,7 +122,7 @@ def _alike(source: str, before: PyTree, after: PyTree) -> PyTree:
 
     after = jax.tree.map(jnp.asarray, after)
     if jax.tree.flatten(types(before)) != jax.tree.flatten(types(after)):
-        raise ValueError(
+        raise RefusalError(
             f"{source} turned a state of {types(before)} into {types(after)}: keep the "
             "structure, shapes and dtypes that init returns."
         )

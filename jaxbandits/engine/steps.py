@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from jaxbandits.core.errors import RefusalError
+
 _LINEAR_POINTS, _LOG_POINTS = 200, 100
 
 
@@ -21,7 +23,7 @@ def recorded_steps(horizon: int, record: Iterable[int] | None) -> np.ndarray:
         record = np.arange(record.start, record.stop, record.step)
     steps = np.asarray(record)
     if steps.ndim != 1 or not steps.size or steps.dtype.kind not in "iuf":
-        raise ValueError(f"record={record!r} must list steps, such as [10, 100, {horizon}].")
+        raise RefusalError(f"record={record!r} must list steps, such as [10, 100, {horizon}].")
     if (wrong := steps[~((steps >= 1) & (steps <= horizon) & (steps == steps.round()))]).size:
-        raise ValueError(f"record holds {wrong[0]}: steps are whole numbers from 1 to {horizon}.")
+        raise RefusalError(f"record holds {wrong[0]}: steps are whole numbers from 1 to {horizon}.")
     return np.unique(steps.astype(np.int64))

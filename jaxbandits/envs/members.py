@@ -11,6 +11,7 @@ from jax import Array
 from jaxbandits.core import arms
 from jaxbandits.core.component import Component
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import static
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.changing.drifting import RandomWalk, Replaced
@@ -64,12 +65,12 @@ def require_members(owner: Component) -> None:
         answers_at_once = type(env).deliver is Environment.deliver
         simple = answers_at_once or isinstance(env, RandomWalk | Replaced)
         if not (simple and env.is_bandit and env.knows_regret):
-            raise ValueError(
+            raise RefusalError(
                 f"{name}: envs[{position}]={env} cannot be a member. Give bandits with known "
                 f"means, and put any delay or report around the {name}."
             )
     if len(labels := {env.arm_labels() for env in owner.parameters()["envs"]} - {None}) > 1:
-        raise ValueError(
+        raise RefusalError(
             f"{name} matches arms by position, and its envs label them differently: "
             f"{labels.pop()} and {labels.pop()}. Give them the same labels in the same order."
         )
@@ -87,7 +88,7 @@ def common_spec(owner: Component, envs: Sequence[Environment]) -> Spec:
 
     for name in _SHAPES:
         if len(set(each(name))) > 1:
-            raise ValueError(
+            raise RefusalError(
                 f"{type(owner).__name__}: envs have {name}={each(name)}: make them equal."
             )
     ranges, noises = declared("reward_range"), declared("noise_std")

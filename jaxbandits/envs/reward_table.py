@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxbandits.core import arms
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
@@ -52,7 +53,7 @@ class RewardTable(Environment):
 
     def prepare(self, horizon: int) -> Self:
         if horizon > len(self.rewards):
-            raise ValueError(
+            raise RefusalError(
                 f"{self} has {len(self.rewards):,} rows: horizon={horizon:,} must not be more."
             )
         return self.evolve(reward_range=self._range())
@@ -78,7 +79,7 @@ class RewardTable(Environment):
         if self.reward_range is not None:
             return self.reward_range
         if isinstance(self.rewards, jax.core.Tracer):
-            raise ValueError(f"{type(self).__name__}: traced rewards need a reward_range.")
+            raise RefusalError(f"{type(self).__name__}: traced rewards need a reward_range.")
         low, high = self.rewards.min(), self.rewards.max()
         if low >= 0 and high <= 1:
             return np.array([0.0, 1.0])

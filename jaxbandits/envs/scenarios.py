@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 from jaxbandits import priors
 from jaxbandits.core.description import suggestion
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.envs.bernoulli import Bernoulli
 from jaxbandits.envs.gaussian import Gaussian
 from jaxbandits.envs.stationary import StationaryBandit
@@ -48,5 +49,5 @@ def scenario(name: str) -> StationaryBandit:
     Bernoulli(means=[0.9, 0.8])
     """
     if not isinstance(name, str) or name not in SCENARIOS:
-        raise ValueError(f"name={name!r} is not a scenario. {suggestion(str(name), SCENARIOS)}")
+        raise RefusalError(f"name={name!r} is not a scenario. {suggestion(str(name), SCENARIOS)}")
     return SCENARIOS[name]

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core import arms as arm_ops
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.envs.labels import Labelled
@@ -35,7 +36,7 @@ class NamedArms(Labelled):
         self.require("arms", lambda n: n >= 1, "must be at least 1")
         if isinstance(given, Distribution):
             if self.arms is None:
-                raise ValueError(f"{self}: with a prior, say how many arms to draw: arms=10.")
+                raise RefusalError(f"{self}: with a prior, say how many arms to draw: arms=10.")
             given.require_drawable()
             count = self.arms
         else:
@@ -67,7 +68,7 @@ class StationaryBandit(NamedArms):
     def validate(self) -> None:
         count = self.count_arms("means")
         if isinstance(self.means, Dirichlet):
-            raise ValueError(f"{self}: a Dirichlet draws probabilities; use envs.Categorical.")
+            raise RefusalError(f"{self}: a Dirichlet draws probabilities; use envs.Categorical.")
         if isinstance(self.means, Distribution):
             self.means.require_arms(count)
         else:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.mdp.spec import MDPSpec
 
 _LARGEST = 4_000_000  # edges between beliefs
@@ -82,7 +83,7 @@ def _enumerate(problem: Problem) -> list[_Level]:
         total += len(belief) * fan
         least = total + (spec.horizon - 1 - t) * len(belief) * fan  # levels never shrink by much
         if least > _LARGEST or spec.horizon > _LONGEST or counts.size * fan > 100 * _LARGEST:
-            raise ValueError(
+            raise RefusalError(
                 f"An exact Bayes-adaptive plan for horizon={spec.horizon} has too many beliefs: "
                 "use a shorter horizon, fewer states, known rewards, or mdp.BAMCP."
             )

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, Reals, count_argument
 from jaxbandits.core.memory import require_memory
 from jaxbandits.mdp import bellman
@@ -182,4 +183,4 @@ def _require_discount(discount: Real) -> None:
 
 def _require(holds: Any, complaint: str) -> None:
     if not isinstance(holds, jax.core.Tracer) and not np.all(holds):
-        raise ValueError(f"{complaint}.")
+        raise RefusalError(f"{complaint}.")

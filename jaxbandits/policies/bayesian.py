@@ -5,6 +5,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from jaxbandits import priors
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, derived
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
@@ -49,7 +50,7 @@ class BayesianPolicy(Policy):
         """Refuse a prepared policy whose prior, given or default, is of another class."""
         if not isinstance(self.model, kinds):
             names = " or ".join(f"priors.{kind.__name__}" for kind in kinds)
-            raise ValueError(
+            raise RefusalError(
                 f"{type(self).__name__}: prior={self.model} does not suit: use {names}."
             )
 

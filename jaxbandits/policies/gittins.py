@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxbandits import priors, theory
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, Real, derived, static
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
@@ -55,7 +56,7 @@ class Gittins(BayesianPolicy):
         is_beta = isinstance(model, priors.Beta)
         numbers = (model.a, model.b) if is_beta else (model.std, model.noise_std)
         if any(isinstance(x, jax.core.Tracer) for x in (self.discount, *numbers)):
-            raise ValueError(
+            raise RefusalError(
                 f"{self} builds a table, so it cannot be traced: make it outside jit or vmap."
             )
         each = zip(*(np.broadcast_to(x, self.spec.arms).tolist() for x in numbers), strict=True)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, Real
 from jaxbandits.core.random import Rng
 from jaxbandits.policies import selection
@@ -80,7 +81,7 @@ class DecayingEpsilonGreedy(CountsFeedback, ValuePolicy):
         for name in ("c", "d"):
             self.require(name, lambda _: self.schedule is None, "has no meaning with a schedule")
         if self.d is None and self.schedule is None:
-            raise ValueError(f"{self}: give d, a lower bound on the smallest gap, or a schedule.")
+            raise RefusalError(f"{self}: give d, a lower bound on the smallest gap, or a schedule.")
 
     def prepare(self) -> Self:
         if self.schedule is None:
@@ -88,7 +89,7 @@ class DecayingEpsilonGreedy(CountsFeedback, ValuePolicy):
         for seen in (0, self.spec.horizon - 1):
             epsilon = self.schedule(seen)
             if not isinstance(epsilon, jax.core.Tracer) and not 0 <= epsilon <= 1:
-                raise ValueError(
+                raise RefusalError(
                     f"{type(self).__name__}: schedule({seen})={np.asarray(epsilon)} must be "
                     "between 0 and 1."
                 )

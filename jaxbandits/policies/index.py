@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
@@ -51,7 +52,7 @@ class IndexPolicy(Policy):
             ArmStats(tally.origin + relative, count, t, relative, rng.fork("index"), variance)
         )
         if jnp.shape(scores) != count.shape:
-            raise ValueError(f"{self}: index has shape {jnp.shape(scores)}; return one an arm.")
+            raise RefusalError(f"{self}: index has shape {jnp.shape(scores)}; return one an arm.")
         return arms.argmax(jnp.where(tally.counts == 0, jnp.inf, scores), rng)
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:

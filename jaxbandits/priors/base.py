@@ -9,6 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.component import Component
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
@@ -49,7 +50,7 @@ class Prior(Distribution):
     @property
     def spec(self) -> Spec:
         if self._spec is None:
-            raise ValueError(f"{self} has no environment yet: call its bind(spec) first.")
+            raise RefusalError(f"{self} has no environment yet: call its bind(spec) first.")
         return self._spec
 
     def bind(self, spec: Spec) -> Self:
@@ -97,8 +98,8 @@ class Prior(Distribution):
         """The distribution of the arms' means, as a frozen `scipy.stats` one."""
         raise self._lacks("closed form for the distribution of a mean")
 
-    def _lacks(self, what: str) -> ValueError:
-        return ValueError(f"{type(self).__name__} has no {what}: use another prior or method.")
+    def _lacks(self, what: str) -> RefusalError:
+        return RefusalError(f"{type(self).__name__} has no {what}: use another prior or method.")
 
 
 def on_host(tree: PyTree) -> PyTree:

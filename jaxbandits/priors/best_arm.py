@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from jaxbandits.core.component import find_sweeps
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.priors.base import Prior
 from jaxbandits.priors.beta import Beta
 from jaxbandits.priors.dirichlet import Dirichlet
@@ -28,7 +29,7 @@ def probability_of_best(posterior: Prior) -> np.ndarray:
     [0.6667, 0.3333]
     """
     if not isinstance(posterior, Prior) or any(find_sweeps(posterior)):
-        raise ValueError(f"posterior={posterior!r} must be one prior, such as Beta([2, 1], 1).")
+        raise RefusalError(f"posterior={posterior!r} must be one prior, such as Beta([2, 1], 1).")
     if isinstance(posterior, Dirichlet):
         return _by_drawing(posterior)
     count = max(np.size(value) for value in posterior.parameters().values())
@@ -60,7 +61,7 @@ def _shares(below: np.ndarray) -> np.ndarray:
 def _by_drawing(posterior: Dirichlet) -> np.ndarray:
     table = posterior.concentration
     if posterior.values is None or np.ndim(table) != 2:
-        raise ValueError(f"{posterior}: give values=, and a concentration with one row an arm.")
+        raise RefusalError(f"{posterior}: give values=, and a concentration with one row an arm.")
     posterior.require_table(len(table), len(posterior.values))
     rng, wins, size = np.random.default_rng(0), np.zeros(len(table)), -(-_CHUNK // table.size)
     for _ in range(0, _DRAWS, size):

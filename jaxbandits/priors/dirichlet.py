@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
@@ -50,7 +51,7 @@ class Dirichlet(Prior):
         spec.require_bounded(self, "use priors.Normal, or leave the prior out")
         declared = spec.reward_range if spec.family == "bernoulli" else spec.reward_values
         if self.values is None and declared is None:
-            raise ValueError(f"{self}: this environment lists no rewards: give values=[...].")
+            raise RefusalError(f"{self}: this environment lists no rewards: give values=[...].")
         low, high = spec.reward_range
         self.require(
             "values",

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbandits.core import quantiles
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
@@ -41,7 +42,7 @@ class Gamma(Prior):
 
     def bind(self, spec: Spec) -> Self:
         if spec.family not in POSITIVE_FAMILIES:
-            raise ValueError(
+            raise RefusalError(
                 f"{self} is a prior for Poisson or exponential rewards, and these are "
                 f"{spec.family or 'undeclared'}: use another, or leave the prior out."
             )

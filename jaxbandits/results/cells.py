@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from jaxbandits.core.description import suggestion
+from jaxbandits.core.errors import RefusalError
 
 _MOST_TYPED = 9  # digits
 
@@ -62,20 +63,20 @@ def selected(results: Mapping[str, xr.Dataset], cell: Mapping[str, Any]) -> dict
     for name in cell:
         if name not in known:
             hint = suggestion(name, known) if known else "Nothing is swept."
-            raise ValueError(f"There is no sweep named {name!r}. {hint}")
+            raise RefusalError(f"There is no sweep named {name!r}. {hint}")
     try:
         return {
             name: data.sel({d: value for d, value in cell.items() if d in data.dims})
             for name, data in results.items()
         }
     except KeyError:
-        raise ValueError(f"{dict(cell)} is not in the sweep.") from None
+        raise RefusalError(f"{dict(cell)} is not in the sweep.") from None
 
 
 def averaged(data: xr.Dataset, dimension: str) -> xr.Dataset:
     """Averaged within each trial, since cells share their noise. The curves' spread is lost."""
     if dimension not in (known := sweep_dimensions(data)):
-        raise ValueError(f"There is no sweep named {dimension!r}. {suggestion(dimension, known)}")
+        raise RefusalError(f"There is no sweep named {dimension!r}. {suggestion(dimension, known)}")
     mean = data.drop_vars("simple_regret", errors="ignore").mean(dimension, keep_attrs=True)
     for name in ("regret_std", "reward_std"):
         if name in mean:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.storage import PathLike, write_whole
 from jaxbandits.results.dataset import FORMAT_VERSION
 
@@ -32,12 +33,12 @@ def read(path: PathLike) -> xr.Dataset | dict[str, xr.Dataset]:
             with xr.open_datatree(file, engine="h5netcdf") as tree:
                 tree.load()
         except (OSError, ValueError, KeyError, RuntimeError) as error:
-            raise ValueError(f"{path} is damaged, or is not a saved result: {error}") from error
+            raise RefusalError(f"{path} is damaged, or is not a saved result: {error}") from error
     version = tree.attrs.get("format_version")
     if version is None:
-        raise ValueError(f"{path} is a netCDF file, but not a result that jaxbandits saved.")
+        raise RefusalError(f"{path} is a netCDF file, but not a result that jaxbandits saved.")
     if version > FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {version}: upgrade jaxbandits to read it.")
+        raise RefusalError(f"{path} has format version {version}: upgrade jaxbandits to read it.")
     if not tree.children:
         return _restored(tree)
     names = zip(tree.dataset["policy"].values, tree.dataset["group"].values, strict=True)

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from jaxbandits.core.description import suggestion
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import count_argument
 from jaxbandits.core.storage import PathLike
 from jaxbandits.results import cells, files, statistics
@@ -136,7 +137,7 @@ class Result(Findings):
     def setup(self) -> Setup:
         """The policy, environment, horizon, trials and seed."""
         if "averaged" in self.data.attrs:
-            raise ValueError("An average has no single setup: use the result it was taken from.")
+            raise RefusalError("An average has no single setup: use the result it was taken from.")
         if self._setup is None:
             self._setup = Setup.from_json(self.data.attrs["setup"])
         return self._setup

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from jaxbandits.core import description
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import count_argument
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.sweep import Sweep
@@ -24,7 +25,7 @@ class Setup:
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, numbers.Integral) or not 0 <= self.seed < 2**63:
-            raise ValueError(f"seed={self.seed!r} must be a whole number from 0 to 2^63 - 1.")
+            raise RefusalError(f"seed={self.seed!r} must be a whole number from 0 to 2^63 - 1.")
         object.__setattr__(self, "seed", int(self.seed))
         for name in ("horizon", "trials"):
             object.__setattr__(self, name, count_argument(name, getattr(self, name)))

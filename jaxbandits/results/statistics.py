@@ -10,6 +10,7 @@ import xarray as xr
 from scipy import special
 
 from jaxbandits.core.description import suggestion
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.results import cells
 
 _MOST_PAIRS = 5000
@@ -40,7 +41,7 @@ def whole_error(values: xr.DataArray, shared: xr.DataArray | float) -> xr.DataAr
 def critical_value(level: float, trials: int, comparisons: int = 1) -> float:
     """Student's t for two-sided intervals that hold all together (Bonferroni)."""
     if not 0 < level < 1:
-        raise ValueError(f"level={level!r} must be between 0 and 1, such as 0.95.")
+        raise RefusalError(f"level={level!r} must be between 0 and 1, such as 0.95.")
     return float(-special.stdtrit(trials - 1, (1 - level) / (2 * comparisons)))
 
 
@@ -66,7 +67,7 @@ def summarise(data: xr.Dataset, level: float) -> pd.DataFrame:
 
 def risk(data: xr.Dataset, tail: float, level: float) -> pd.DataFrame:
     if not 0 < tail < 1:
-        raise ValueError(f"tail={tail!r} must be between 0 and 1, such as 0.05.")
+        raise RefusalError(f"tail={tail!r} must be between 0 and 1, such as 0.05.")
     regret = require(data, "final_regret")
     found = _order_statistics(regret, [1 - tail], level)
     bounds = {name: values.isel(quantile=0, drop=True) for name, values in found.items()}
@@ -100,7 +101,7 @@ def _order_statistics(
 
     wanted, count = np.atleast_1d(np.asarray(shares, float)), values.sizes["trial"]
     if not ((wanted > 0) & (wanted < 1)).all():
-        raise ValueError(f"The quantiles {shares!r} must be between 0 and 1.")
+        raise RefusalError(f"The quantiles {shares!r} must be between 0 and 1.")
     critical_value(level, count)
     values = values.transpose("trial", ...)
     ordered, edge = np.sort(values.values, 0), np.full((1, *values.shape[1:]), np.inf)
@@ -123,7 +124,7 @@ def differences(
     """Paired differences between policies and their cells, within each cell of the environment."""
     for fact in ("environment", "horizon", "trials", "seed"):
         if len(found := {str(data.attrs.get(fact)) for data in results.values()}) > 1:
-            raise ValueError(f"These results are not paired: their {fact} is {sorted(found)}.")
+            raise RefusalError(f"These results are not paired: their {fact} is {sorted(found)}.")
     over = {name: cells.policy_dimensions(data) for name, data in results.items()}
     # A sweep of the environment may be named and placed differently under each policy.
     rivals, floors = {}, {}
@@ -131,14 +132,16 @@ def differences(
         data = data.transpose(*cells.env_dimensions(data), ...)
         rivals[name], floors[name] = outcome(data).values, np.asarray(shared_error(data))
     if baseline is not None and baseline not in rivals:
-        raise ValueError(f"There is no baseline {baseline!r}. {suggestion(baseline, rivals)}")
+        raise RefusalError(f"There is no baseline {baseline!r}. {suggestion(baseline, rivals)}")
     if baseline is None and len(rivals) * (len(rivals) - 1) > 2 * _MOST_PAIRS:
-        raise ValueError(f"{len(rivals)} policies and cells make too many pairs: name a baseline.")
+        raise RefusalError(
+            f"{len(rivals)} policies and cells make too many pairs: name a baseline."
+        )
     pairs = list(itertools.combinations(rivals, 2))
     if baseline is not None:
         pairs = [(name, baseline) for name in rivals if name != baseline]
     if not pairs:
-        raise ValueError("A difference needs two policies, or a sweep of the policy.")
+        raise RefusalError("A difference needs two policies, or a sweep of the policy.")
 
     first = next(iter(results.values()))
     shared, trials = cells.env_dimensions(first), first.sizes["trial"]
@@ -171,10 +174,10 @@ def require(data: xr.Dataset, name: str) -> xr.DataArray:
     if name in data:
         return data[name]
     if "final_regret" not in data:
-        raise ValueError(f"This result has no {name}: its environment does not know the means.")
+        raise RefusalError(f"This result has no {name}: its environment does not know the means.")
     if name == "regret":
-        raise ValueError("This needs each trial's curve: run the study with curves=True.")
-    raise ValueError(f"This result has no {name}: its environment's means change over time.")
+        raise RefusalError("This needs each trial's curve: run the study with curves=True.")
+    raise RefusalError(f"This result has no {name}: its environment's means change over time.")
 
 
 def _estimate(values: xr.DataArray, level: float, shared: Any = 0.0) -> dict[str, xr.DataArray]:

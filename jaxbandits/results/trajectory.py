@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from jaxbandits.core import trial as trials
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import stored
 from jaxbandits.core.grid import Grid
 from jaxbandits.core.memory import require_memory
@@ -21,7 +22,7 @@ from jaxbandits.results.setup import Setup
 def recompute(setup: Setup, data: xr.Dataset, trial: int, cell: dict[str, Any]) -> xr.Dataset:
     trial = stored("trial", "Integer", trial)
     if not 0 <= trial < setup.trials:
-        raise ValueError(f"trial={trial!r} must be a whole number from 0 to {setup.trials - 1}.")
+        raise RefusalError(f"trial={trial!r} must be a whole number from 0 to {setup.trials - 1}.")
     grid = Grid(setup.policy, setup.env, RESERVED)
     index = grid.locate(cell)
     policy, env = grid.cell(index)
@@ -42,7 +43,7 @@ def recompute(setup: Setup, data: xr.Dataset, trial: int, cell: dict[str, Any]) 
     if env.knows_regret:
         agrees &= np.isclose(after["regret"][-1], saved["final_regret"], rtol=1e-5)
     if not agrees:
-        raise ValueError(
+        raise RefusalError(
             f"Trial {trial} does not come out as it did in this result. A trial repeats exactly "
             f"only with the same code, device ({data.attrs['device']}) and versions "
             f"({data.attrs['versions']}): run the study again here."

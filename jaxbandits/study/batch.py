@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import xarray as xr
 from tqdm.auto import tqdm
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.memory import require_memory
 from jaxbandits.core.storage import PathLike
 from jaxbandits.engine import hosts
@@ -34,7 +35,7 @@ def run_jobs(
     if checkpoint is not None or processes > 1:
         study = {name: job.identity() for name, job in jobs.items()}
     if len(set(hosts.exchange_text(json.dumps(study)))) > 1:
-        raise ValueError("The processes differ in their study or their devices: make them alike.")
+        raise RefusalError("The processes differ in their study or their devices: make them alike.")
 
     checkpoints: Sequence[Checkpoint | None] = [None] * len(jobs)
     with _failing_together(), contextlib.ExitStack() as stack:
@@ -66,4 +67,4 @@ def _failing_together() -> Iterator[None]:
         raise
     for process, message in enumerate(hosts.exchange_text("")):
         if message:
-            raise ValueError(f"Process {process} failed: {message}")
+            raise RefusalError(f"Process {process} failed: {message}")

@@ -11,6 +11,7 @@ from typing import Any
 from jaxbandits import envs, mdp, policies, priors
 from jaxbandits.core.description import suggestion
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.sweep import Sweep
 
@@ -21,7 +22,7 @@ _RANDOM_KEYS = ("random", "low", "high", "count", "name", "axis")
 _DISTRIBUTIONS = ("uniform", "loguniform", "integer")
 
 
-class PlacedError(ValueError):
+class PlacedError(RefusalError):
     """A fault at some key of a study file."""
 
     def __init__(self, place: Place, message: str) -> None:

@@ -12,6 +12,7 @@ import filelock
 import numpy as np
 
 from jaxbandits.core import storage
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.engine import hosts
 from jaxbandits.engine.execution import Execution
 
@@ -53,9 +54,9 @@ class Checkpoint:
                 if arrays.pop("contents").tolist() != sorted(arrays):
                     raise ValueError("a part is missing")
             except Exception as error:  # a damaged archive fails in many ways
-                raise ValueError(f"{self.path} is damaged ({error}). {_ADVICE}") from error
+                raise RefusalError(f"{self.path} is damaged ({error}). {_ADVICE}") from error
         if str(arrays.pop("stamp")) != self._stamp:
-            raise ValueError(f"{self.path} belongs to a different study. {_ADVICE}")
+            raise RefusalError(f"{self.path} belongs to a different study. {_ADVICE}")
         return arrays
 
 
@@ -72,7 +73,7 @@ def claimed(
     try:
         lock = filelock.FileLock(folder / f"process-{process}.lock").acquire(blocking=False)
     except filelock.Timeout:
-        raise ValueError(f"Another process is using {folder}. Nothing was changed.") from None
+        raise RefusalError(f"Another process is using {folder}. Nothing was changed.") from None
     with lock:
         manifest = folder / "study.json"
         if known := manifest.exists():
@@ -94,13 +95,13 @@ def _require_same(manifest: Path, study: dict[str, dict[str, Any]]) -> None:
             name: dict(identity) for name, identity in json.loads(manifest.read_bytes()).items()
         }
     except (ValueError, TypeError, AttributeError) as error:
-        raise ValueError(f"{manifest} is damaged ({error}). {_ADVICE}") from error
+        raise RefusalError(f"{manifest} is damaged ({error}). {_ADVICE}") from error
     differences: list[tuple[str, Any, Any]] = [("policies", list(saved), list(study))]
     for name in saved.keys() & study.keys():
         differences += [(key, saved[name].get(key), value) for key, value in study[name].items()]
     for what, there, here in differences:
         if there != here:
-            raise ValueError(
+            raise RefusalError(
                 f"{manifest.parent} holds a different study: its {what} is {there}, and this "
                 f"one's is {here}. {_ADVICE}"
             )

@@ -9,6 +9,7 @@ from typing import Annotated
 import jax
 import typer
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.memory import in_units
 from jaxbandits.core.storage import write_whole
 from jaxbandits.engine import hosts
@@ -55,7 +56,7 @@ def run(
     folder = out or Path("out", study_file.stem + "-quick" * quick)
     progress = folder / "checkpoint"
     if not progress.exists() and (outputs := report.existing_outputs(folder, study.figures)):
-        raise ValueError(f"{outputs[0]} is not this study's: choose another folder with --out.")
+        raise RefusalError(f"{outputs[0]} is not this study's: choose another folder with --out.")
     results = run_comparison(study.jobs, True, progress)
     if hosts.share()[0] == 0:
         results.save(folder / "results.nc")  # first, so that a figure that fails loses nothing
@@ -69,7 +70,7 @@ def run(
 def list_saved(folder: Annotated[Path, typer.Argument()] = Path()) -> None:
     """List the saved results in and below a folder."""
     if not folder.is_dir():
-        raise ValueError(f"{folder} is not a folder.")
+        raise RefusalError(f"{folder} is not a folder.")
     paths = [
         p for p in folder.rglob("*.nc") if not any(s[0] == "." for s in p.relative_to(folder).parts)
     ]
@@ -106,7 +107,7 @@ def plot(
 ) -> None:
     """Draw a figure of a saved result."""
     if out.exists():
-        raise ValueError(f"{out} exists: choose another name, or delete it.")
+        raise RefusalError(f"{out} exists: choose another name, or delete it.")
     scales = {"xscale": "log" if log_x else None, "yscale": "log" if log_y else None}
     figure = Figure.model_validate({"kind": kind, "policy": policy, **scales})
     write_whole(out, report.render(load(_file(saved)), figure, out.suffix[1:].lower() or "png"))

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import xarray as xr
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import count_argument
 from jaxbandits.core.storage import PathLike
 from jaxbandits.engine.placement import as_before
@@ -38,7 +39,7 @@ def extend(
             with as_before(old.data.attrs["device"]):
                 jobs[name] = Job(setup, steps, curves, old.setup.trials)
             if jobs[name].plan.users_code() != old.data.attrs.get("code", ""):
-                raise ValueError(
+                raise RefusalError(
                     f"The code of {setup.policy} or {setup.env}, or the version of JAX, has "
                     "changed since this study ran: run it again with all the trials."
                 )
@@ -65,18 +66,18 @@ def refine(
         ValueError: as soon as that would take more than `max_trials`.
     """
     if not half_width > 0:
-        raise ValueError(f"half_width={half_width!r} must be positive.")
+        raise RefusalError(f"half_width={half_width!r} must be positive.")
     while True:
         datasets = [result.data for result in _by_name(results).values()]
         trials = datasets[0].sizes["trial"]
         if trials < 2:
-            raise ValueError("One trial has no interval: start from a study of a few hundred.")
+            raise RefusalError("One trial has no interval: start from a study of a few hundred.")
         allowed = half_width / statistics.critical_value(level, trials)
         excess = max(_excess(data, allowed) for data in datasets)
         if excess <= 1:
             return results
         if trials * excess**2 > max_trials:
-            raise ValueError(
+            raise RefusalError(
                 f"half_width={half_width} needs about {trials * excess**2:,.0f} trials: widen it, "
                 f"or raise max_trials={max_trials:,}."
             )
@@ -88,7 +89,7 @@ def _excess(data: xr.Dataset, allowed: float) -> float:
     """By what factor the error over trials must shrink, for a whole error of `allowed`."""
     room = allowed**2 - statistics.shared_error(data) ** 2
     if np.any(room <= 0):
-        raise ValueError("The log's own error is wider than half_width, and no trials narrow it.")
+        raise RefusalError("The log's own error is wider than half_width, and no trials narrow it.")
     return float((statistics.standard_error(statistics.outcome(data)) / room**0.5).max())
 
 

@@ -20,6 +20,7 @@ from tqdm.auto import tqdm
 
 from jaxbandits.core import arms
 from jaxbandits.core.component import find_sweeps
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, Real, count_argument, derived
 from jaxbandits.core.grid import Grid
 from jaxbandits.core.policy import Policy
@@ -120,7 +121,7 @@ def descend(
         job = Job(stage, [setup.horizon], first_trial=number * setup.trials)
         data = run_jobs({"": job}, False, None)[""]
         if (data["updates"] != setup.horizon).any():
-            raise ValueError(
+            raise RefusalError(
                 "Tuning by gradient needs each action's feedback: leave optimizer out."
             )
 
@@ -128,7 +129,7 @@ def descend(
         loss = (values - values.mean("trial")) * (1 if values.name == "final_regret" else -1)
         slope = [float((loss * data[f"score_{n}"]).mean()) for n in range(len(position))]
         if not np.isfinite(slope).all():
-            raise ValueError(f"The gradient at {policy} is not finite: narrow the sweeps.")
+            raise RefusalError(f"The gradient at {policy} is not finite: narrow the sweeps.")
         row = {grid.names[sweep]: value for sweep, value in values_at(position).items()}
         rows.append(row | {str(values.name).removeprefix("final_"): float(values.mean())})
         change, memory = optimizer.update(jnp.asarray(slope), memory, jnp.asarray(position))
@@ -140,16 +141,16 @@ def descend(
 
 def _require_smooth(setup: Setup) -> None:
     if setup.trials < 2:
-        raise ValueError("A gradient needs at least two trials, and thousands to be of use.")
+        raise RefusalError("A gradient needs at least two trials, and thousands to be of use.")
     smooth = getattr(setup.policy, "differentiable", ())
     for path, sweep in find_sweeps(setup.policy):
         if not path or path[0] not in smooth:
-            raise ValueError(
+            raise RefusalError(
                 f"{type(setup.policy).__name__}'s choices are not smooth in {'.'.join(path)}; they "
                 f"are in {list(smooth)}. Leave optimizer out, to search a grid."
             )
         if not all(isinstance(v, int | float) for v in sweep.values) or len(set(sweep.values)) < 2:
-            raise ValueError(f"{sweep} must give the lowest and the highest value to consider.")
+            raise RefusalError(f"{sweep} must give the lowest and the highest value to consider.")
 
 
 def _between(sweep: Sweep, share: float) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxbandits.core.component import Component
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.sweep import Sweep
 from jaxbandits.envs import Replay
 
@@ -27,7 +28,7 @@ def half_of(env: Any, which: int, horizon: int) -> Any:
 
 def _half_log(log: Replay, which: int, horizon: int) -> Replay:
     if horizon > log.rows // 2:
-        raise ValueError(
+        raise RefusalError(
             f"tune chooses on half of a log's {log.rows:,} rows and reports on the other half: "
             f"use horizon={log.rows // 2}, or less."
         )

@@ -10,6 +10,7 @@ import xarray as xr
 from tqdm.auto import tqdm
 
 from jaxbandits.core import trial
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.grid import Grid
 from jaxbandits.core.memory import require_memory
 from jaxbandits.core.version import VERSION
@@ -126,9 +127,13 @@ class Job:
         for group in self.plan.groups:
             for name, value in group.program.tile.reports.items():
                 if name in taken:
-                    raise ValueError(f"A report is named {name!r}, as results name another thing.")
+                    raise RefusalError(
+                        f"A report is named {name!r}, as results name another thing."
+                    )
                 if getattr(value, "shape", None) not in ((), (self.arms[group.cells[0]],)):
-                    raise ValueError(f"The report {name!r} must be a scalar, or one value an arm.")
+                    raise RefusalError(
+                        f"The report {name!r} must be a scalar, or one value an arm."
+                    )
 
     def _result_bytes(self, reports: int = 0) -> dict[str, float]:
         cells, trials, steps = self.grid.size, len(self.trials), len(self.steps)

@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib.figure
 import pandas as pd
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.storage import write_whole
 from jaxbandits.results import cells
 from jaxbandits.results.figures import KINDS, MOST_LINES, style
@@ -49,7 +50,9 @@ def existing_outputs(folder: Path, figures: Mapping[str, Figure]) -> list[Path]:
 def render(results: Findings, figure: Figure, file_format: str = "png") -> bytes:
     if figure.policy is not None:
         if not (isinstance(results, Comparison) and figure.policy in results):
-            raise ValueError(f"There is no policy {figure.policy!r} in {list(results.datasets())}.")
+            raise RefusalError(
+                f"There is no policy {figure.policy!r} in {list(results.datasets())}."
+            )
         results = Comparison({figure.policy: results[figure.policy]})
     canvas, content = matplotlib.figure.Figure(style.SIZE, layout="constrained"), io.BytesIO()
     options = figure.model_dump(exclude={"policy", "cell"})

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.storage import PathLike
 from jaxbandits.core.sweep import Sweep
@@ -57,7 +58,7 @@ def compare(
     """`simulate` each named policy. All meet the same problems and the same reward noise."""
     named = isinstance(policies, Mapping) and all(isinstance(name, str) for name in policies)
     if not (named and policies):
-        raise ValueError('policies must name at least one policy, as in {"ts": Thompson()}.')
+        raise RefusalError('policies must name at least one policy, as in {"ts": Thompson()}.')
     setups = {name: Setup(policy, env, horizon, trials, seed) for name, policy in policies.items()}
     jobs = {name: Job(setup, record, curves) for name, setup in setups.items()}
     return run_comparison(jobs, progress, checkpoint)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import pydantic
 
 from jaxbandits.core.description import suggestion
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import count_argument
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.builder import Builder, Place, PlacedError
@@ -65,12 +66,12 @@ def read_study(path: Path, quick: bool = False) -> Study:
         text = path.read_text("utf-8-sig")
         table = tomllib.loads(text)
     except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise ValueError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+        raise RefusalError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     try:
         return _study(_checked(table), path, quick)
     except PlacedError as error:
         place = ".".join(map(str, error.place))
-        raise ValueError(f"{path}, line {_line(text, error.place)}, {place}: {error}") from None
+        raise RefusalError(f"{path}, line {_line(text, error.place)}, {place}: {error}") from None
 
 
 def _checked(table: dict[str, Any]) -> Contents:

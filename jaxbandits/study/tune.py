@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.grid import Grid
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.storage import PathLike
@@ -75,12 +76,12 @@ def tune(
     setup = dataclasses.replace(setup, env=half_of(env, 0, setup.horizon))
     grid = Grid(policy, env, RESERVED)
     if not (own := Grid(policy, None, ()).axes):
-        raise ValueError(f"{policy} has nothing to tune: give a parameter as jb.Sweep([...]).")
+        raise RefusalError(f"{policy} has nothing to tune: give a parameter as jb.Sweep([...]).")
     if len(own) + len(grid.env_axes) != len(grid.axes):
-        raise ValueError("A sweep moves both the policy and the environment: give each its own.")
+        raise RefusalError("A sweep moves both the policy and the environment: give each its own.")
     if optimizer is not None:
         if drop or checkpoint is not None:
-            raise ValueError("drop and checkpoint apply to a grid: leave them or optimizer out.")
+            raise RefusalError("drop and checkpoint apply to a grid: leave them or optimizer out.")
         best, search = gradient.descend(setup, optimizer, iterations, progress)
     else:
         best, search = _race(setup, drop, checkpoint, progress)
@@ -116,7 +117,7 @@ def _race(
         data = run_jobs({"": job}, progress, folder)[""]
         values = statistics.outcome(data)
         if values.isnull().any():
-            raise ValueError("Some trials used no row of the log: tune on a longer horizon.")
+            raise RefusalError("Some trials used no row of the log: tune on a longer horizon.")
         sign = 1 if values.name == "final_regret" else -1
         new = sign * values.values.reshape(len(alive), -1, values.sizes["trial"]).mean(1)
         losses = np.concatenate([losses, new], 1)

@@ -18,6 +18,7 @@ from jax.typing import ArrayLike
 from jaxbandits import priors
 from jaxbandits.core import arms as arm_ops
 from jaxbandits.core.component import Component
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, count_argument, derived
 from jaxbandits.core.memory import require_memory
 from jaxbandits.theory.arguments import require_one
@@ -183,7 +184,7 @@ def _shapes(prior: priors.Beta, count: int, horizon: int, *, table: bool) -> Sha
     what = f"at least {least:.3g} states of one step, with {problem}: {remedy}"
     require_memory({what: 16 * least * (count > 1)})
     if count > _MOST_ARMS:
-        raise ValueError(f"{problem} is past the limit of {_MOST_ARMS} arms: {remedy}.")
+        raise RefusalError(f"{problem} is past the limit of {_MOST_ARMS} arms: {remedy}.")
     if table or count > 1:
         sizes = _layer_sizes(count, horizon, symmetric)
         states, blocks = sizes.sum(), math.comb(horizon - 1 + count, count)
@@ -191,7 +192,7 @@ def _shapes(prior: priors.Beta, count: int, horizon: int, *, table: bool) -> Sha
         what = f"the {states:.3g} states of {problem}: {remedy}"
         require_memory({what: needs})
         if table and max(states, blocks) >= 2**31:
-            raise ValueError(f"A table holds under 2^31 entries, too few for {what}.")
+            raise RefusalError(f"A table holds under 2^31 entries, too few for {what}.")
     return tuple(
         zip(*(np.broadcast_to(x, count).tolist() for x in (prior.a, prior.b)), strict=True)
     )

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from jaxbandits import envs, priors
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import stored
 from jaxbandits.core.random import Rng
 from jaxbandits.envs.stationary import NamedArms
@@ -63,7 +64,7 @@ def epsilon_floor(env: Environment, epsilon: float) -> Curve:
     """
     epsilon = stored("epsilon", "Real", epsilon)
     if not 0 <= epsilon <= 1:
-        raise ValueError(f"epsilon={epsilon} must be between 0 and 1.")
+        raise RefusalError(f"epsilon={epsilon} must be between 0 and 1.")
     if _is_drawn(env):
         ready = env.prepare(1)
         keys = jax.random.split(jax.random.key(0), -(-_PROBLEMS // env.spec().arms))
@@ -100,7 +101,7 @@ def _width(env: Environment) -> Any:
     if spec.reward_range is not None:
         return np.ptp(spec.reward_range)
     if spec.family != "gaussian" or spec.noise_std is None:
-        raise ValueError(f"env={env}: this bound holds for bounded or Gaussian rewards only.")
+        raise RefusalError(f"env={env}: this bound holds for bounded or Gaussian rewards only.")
     return 2 * spec.noise_std
 
 
@@ -111,7 +112,9 @@ def _is_drawn(env: Environment) -> bool:
 
 def _fixed_gaps(env: Any) -> np.ndarray:
     if _is_drawn(env):
-        raise ValueError(f"env={env} draws its means, and this depends on the gaps: fix the means.")
+        raise RefusalError(
+            f"env={env} draws its means, and this depends on the gaps: fix the means."
+        )
     require_one("env", env, (envs.StationaryBandit, envs.Categorical), "unchanging arms")
     return env.prepare(1).fixed_gaps
 
@@ -137,7 +140,7 @@ def _divergence(env: Any, arm: Any, gap: np.float64) -> Any:
         return _beta(mean, best, own(env.concentration))
     if isinstance(env, envs.StudentT):
         return _student(gap / own(env.scale), env.df)
-    raise ValueError(f"env={env}: the divergence of its rewards' family is not known.")
+    raise RefusalError(f"env={env}: the divergence of its rewards' family is not known.")
 
 
 def _poisson(p: Any, q: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxbandits import priors
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import stored
 from jaxbandits.core.memory import require_memory
 from jaxbandits.theory import retirement
@@ -50,9 +51,11 @@ def gittins_table(
     discount, noise_std = _checked(prior, discount, noise_std, largest)
     pulls = stored("pulls", "Integer", pulls)
     if pulls < 0:
-        raise ValueError(f"pulls={pulls} must be at least 0.")
+        raise RefusalError(f"pulls={pulls} must be at least 0.")
     if any(map(np.ndim, (noise_std, *prior.parameters().values()))):
-        raise ValueError(f"prior={prior}, noise_std={noise_std}: a table is for one arm's numbers.")
+        raise RefusalError(
+            f"prior={prior}, noise_std={noise_std}: a table is for one arm's numbers."
+        )
     cells = (pulls + 1) ** 2 if isinstance(prior, priors.Beta) else 4 * pulls
     require_memory({f"the Gittins indices of pulls={pulls:,}: tabulate fewer": 8 * cells})
     if isinstance(prior, priors.Beta):
@@ -84,10 +87,10 @@ def _checked(prior: Any, discount: Any, noise_std: Any, largest: float) -> tuple
         stored("noise_std", "Reals", noise_std),
     )
     if not 0 <= discount <= largest:
-        raise ValueError(
+        raise RefusalError(
             f"discount={discount} must be from 0 to {largest}: at 1 there is no index, and near it "
             "the look-ahead takes too long."
         )
     if not np.all((noise_std >= 0) & (noise_std < np.inf)):
-        raise ValueError(f"noise_std={noise_std} must be finite and at least 0.")
+        raise RefusalError(f"noise_std={noise_std} must be finite and at least 0.")
     return discount, noise_std

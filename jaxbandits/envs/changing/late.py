@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxbandits.core import arms
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Integer, Real
 from jaxbandits.core.random import Rng
 from jaxbandits.core.ring import capacity_for, clipped
@@ -118,7 +119,7 @@ class Delayed(Late):
             )
         geometric = self._name == "geometric"
         if geometric and self.mean is None:
-            raise ValueError("Delayed: distribution='geometric' needs its mean: give mean=.")
+            raise RefusalError("Delayed: distribution='geometric' needs its mean: give mean=.")
         self.require("mean", lambda _: geometric, "applies only to distribution='geometric'")
         self.require_non_negative("mean")
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals, derived, stored
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
@@ -55,7 +56,7 @@ class TimeVarying(NamedArms):
         if callable(self.means):
             self._check_function(horizon)
         elif not self.repeat and len(self.means) < horizon:
-            raise ValueError(
+            raise RefusalError(
                 f"TimeVarying: means has {len(self.means):,} rows, and horizon={horizon}: give a "
                 "row for each step, or repeat=True."
             )
@@ -101,7 +102,7 @@ class TimeVarying(NamedArms):
         try:
             shape = jax.eval_shape(self._evaluate, jax.ShapeDtypeStruct((), jnp.int32)).shape
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-            raise ValueError(
+            raise RefusalError(
                 "TimeVarying: JAX cannot trace means. Write it with jax.numpy (jnp.where for an "
                 "if), or pass a table: [means(t) for t in range(horizon)]."
             ) from error
@@ -121,4 +122,4 @@ class TimeVarying(NamedArms):
         if (wrong := np.argwhere(~self._allows(table))).size:
             row, arm = wrong[0]
             found = f"means({steps[row]})[{arm}]={table[row, arm]:g}"
-            raise ValueError(f"TimeVarying: {found} {self._remedy}.")
+            raise RefusalError(f"TimeVarying: {found} {self._remedy}.")

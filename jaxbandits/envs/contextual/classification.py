@@ -11,6 +11,7 @@ import pandas as pd
 from jax import Array
 
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
@@ -61,7 +62,7 @@ class Classification(Labelled):
         if _is_table(self.classes) and np.ndim(self.classes) == 1:
             numbers, names = pd.factorize(np.asarray(self.classes, object), sort=True)
             if (numbers < 0).any():
-                raise ValueError(
+                raise RefusalError(
                     f"Classification: classes[{numbers.argmin()}] is missing: drop that row."
                 )
             object.__setattr__(self, "class_count", len(names))

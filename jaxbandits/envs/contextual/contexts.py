@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxbandits.core import arms
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, Reals, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
@@ -48,7 +49,7 @@ class Contexts(Environment):
         self.require_sum_of_one("probabilities")
         inner = common_spec(self, self.envs)
         if inner.features is not None or inner.contexts is not None:
-            raise ValueError(f"{self}: its envs show contexts of their own; give plain bandits.")
+            raise RefusalError(f"{self}: its envs show contexts of their own; give plain bandits.")
 
     def spec(self) -> Spec:
         return self.declared or common_spec(self, self.envs).evolve(contexts=len(self.envs))

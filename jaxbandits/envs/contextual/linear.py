@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core import arms as arm_ops
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, Reals, static
 from jaxbandits.core.linalg import inner
 from jaxbandits.core.random import Rng
@@ -56,9 +57,9 @@ class InnerProduct(Labelled):
         for name, sizes in self._sizes().items():
             self.require(name, lambda n: n >= 1, "must be at least 1")
             if not sizes:
-                raise ValueError(f"{self}: say how large the problem is: {name}=10.")
+                raise RefusalError(f"{self}: say how large the problem is: {name}=10.")
             if len(set(sizes)) > 1:
-                raise ValueError(f"{self}: {name} is given as {sizes}: make the shapes agree.")
+                raise RefusalError(f"{self}: {name} is given as {sizes}: make the shapes agree.")
         count, dim = self.size
         for prior in (self.weights, self.features):
             if isinstance(prior, Distribution):

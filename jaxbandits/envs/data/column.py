@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.envs.data.numerals import read_numbers
 
 _WHOLE = re.compile(r"(-?\d+)(?:\.0*)?")
@@ -51,7 +52,7 @@ class Column:
         cell = self.distinct[self.codes[first]]
         subject = "the cell" if is_blank(cell) else repr(cell)
         more = f" The same goes for {others:,} more." if others else ""
-        raise ValueError(f"{self._place(first)}, column {self.name!r}: {subject} {cause}.{more}")
+        raise RefusalError(f"{self._place(first)}, column {self.name!r}: {subject} {cause}.{more}")
 
     def numbers(self, *, whole: bool = False) -> np.ndarray:
         """Each row's finite value."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.memory import require_memory
 from jaxbandits.envs.data.column import Column
 from jaxbandits.envs.data.table import Table
@@ -26,7 +27,7 @@ def encode(
     columns = [rows[name] for name in names]
     forced = {rows[name].name for name in categorical}
     if unused := forced - {column.name for column in columns}:
-        raise ValueError(f"categorical names {unused.pop()!r}, which is not among the features.")
+        raise RefusalError(f"categorical names {unused.pop()!r}, which is not among the features.")
 
     parts = []  # each row's place within the column's features, its value there, and their number
     needs = {}
@@ -35,7 +36,7 @@ def encode(
             places, kinds = column.categories()
             values, width = _ONE, len(kinds)
             if width == len(rows) > 20:
-                raise ValueError(
+                raise RefusalError(
                     f"{rows.source}: column {column.name!r} has different text in every row, as "
                     "an id or a time does: leave it out of the features."
                 )
@@ -64,4 +65,6 @@ def _numbers(column: Column) -> np.ndarray:
     try:
         return column.numbers()
     except ValueError as error:
-        raise ValueError(f"{error} If it is a column of kinds, list it in categorical=.") from None
+        raise RefusalError(
+            f"{error} If it is a column of kinds, list it in categorical=."
+        ) from None

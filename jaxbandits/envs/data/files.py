@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TextIO
 import pandas as pd
 
 from jaxbandits.core.description import suggestion
+from jaxbandits.core.errors import RefusalError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -54,13 +55,13 @@ def read_text(
 
     lines = list(itertools.islice(from_line(0), _HEADER_ROWS))
     if not "".join(lines).strip():
-        raise ValueError(f"{path} is empty.")
+        raise RefusalError(f"{path} is empty.")
     splitter = f"[{re.escape(separator or _SEPARATORS)}]"
     _, top = _best_header((re.split(splitter, line) for line in lines), names)
     try:
         separator = separator or csv.Sniffer().sniff(lines[top], _SEPARATORS).delimiter
     except csv.Error:
-        raise ValueError(
+        raise RefusalError(
             f"{path} has no header of names split by commas, semicolons, tabs or bars; it begins "
             f"{lines[top][:60]!r}. Pass separator= or encoding= if that looks wrong."
         ) from None
@@ -88,10 +89,10 @@ def read_workbook(path: Path, names: Collection[str], sheet: str | None) -> Shee
     try:
         sheets = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False)
     except (ValueError, KeyError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path} is damaged, or is not a workbook: {error}") from error
+        raise RefusalError(f"{path} is damaged, or is not a workbook: {error}") from error
     if sheet is not None:
         if sheet not in sheets:
-            raise ValueError(f"{path} has no sheet {sheet!r}. {suggestion(str(sheet), sheets)}")
+            raise RefusalError(f"{path} has no sheet {sheet!r}. {suggestion(str(sheet), sheets)}")
         sheets = {sheet: sheets[sheet]}
     headers = {
         name: _best_header(cells.head(_HEADER_ROWS).to_numpy(), names)
@@ -99,10 +100,12 @@ def read_workbook(path: Path, names: Collection[str], sheet: str | None) -> Shee
         if len(cells)
     }
     if not headers:
-        raise ValueError(f"{path} is empty.")
+        raise RefusalError(f"{path} is empty.")
     complete = [name for name, (found, _) in headers.items() if found == len(set(names))]
     if len(complete) > 1:
-        raise ValueError(f"{path} has these columns in the sheets {complete}: choose with sheet=.")
+        raise RefusalError(
+            f"{path} has these columns in the sheets {complete}: choose with sheet=."
+        )
     best = max(headers, key=lambda name: headers[name][0])
     cells = sheets[best].mask(sheets[best].isna(), "#ERROR!")  # an empty cell is "", not NaN
     return Sheet(f"{path}, sheet {best!r}", _below_header(cells, headers[best][1]))
@@ -130,12 +133,12 @@ def _require_well_formed(path: Path, text: TextIO, separator: str, top: int) -> 
         for row in rows:
             number, width = number + 1, width or len(row)
             if len(row) > width:
-                raise ValueError(
+                raise RefusalError(
                     f"{path}, row {number}: there are {len(row)} cells under a header of {width}. "
                     f"Put quotation marks around any text or number that holds {separator!r}."
                 )
     except csv.Error as error:
-        raise ValueError(
+        raise RefusalError(
             f"{path}, row {number + 1}: a quotation mark is out of place or never closed "
             f'({error}). Inside a quoted cell, write it twice: "".'
         ) from None

@@ -10,6 +10,7 @@ import pandas as pd
 
 from jaxbandits.core.component import find_sweeps
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.sweep import Sweep
 from jaxbandits.envs.bernoulli import Bernoulli
 from jaxbandits.envs.categorical import Categorical
@@ -84,7 +85,7 @@ def from_ratings(
     The other arguments are those of `from_counts`.
     """
     if not isinstance(values, Mapping) or len(values) < 2:
-        raise ValueError(
+        raise RefusalError(
             f"values={values!r} must give the rewards of two or more columns, as in "
             "{'good': 1, 'bad': 0}."
         )
@@ -92,7 +93,7 @@ def from_ratings(
     rows = read_table(table, [*values, labels, problem], **reading)
     votes, rewards = np.column_stack([rows[name].counts() for name in values]), [*values.values()]
     if prior is None and not (voted := votes.any(1)).all():
-        raise ValueError(f"{rows.place(int(voted.argmin()))} has no votes, {_NO_DATA}.")
+        raise RefusalError(f"{rows.place(int(voted.argmin()))} has no votes, {_NO_DATA}.")
 
     def build(votes: np.ndarray, labels: Labels) -> Categorical:
         if prior is None:
@@ -107,13 +108,17 @@ def _checked_prior(
     kind: type[Prior], prior: Prior | None, posterior: bool, shapes: list[tuple[int, ...]]
 ) -> Prior | None:
     if not isinstance(posterior, bool):
-        raise ValueError(f"posterior={posterior!r} must be True or False; a prior goes in prior=.")
+        raise RefusalError(
+            f"posterior={posterior!r} must be True or False; a prior goes in prior=."
+        )
     if prior is None:
         return kind() if posterior else None
     if not posterior:
-        raise ValueError(f"prior={prior} has no effect alone: pass posterior=True with it.")
+        raise RefusalError(f"prior={prior} has no effect alone: pass posterior=True with it.")
     if not isinstance(prior, kind) or any(find_sweeps(prior)):
-        raise ValueError(f"prior={prior} must be one priors.{kind.__name__}, with no sweep in it.")
+        raise RefusalError(
+            f"prior={prior} must be one priors.{kind.__name__}, with no sweep in it."
+        )
     for name in prior.parameters():
         prior.require(name, lambda x: np.shape(x) in shapes, "must be the same for every arm")
     return prior
@@ -152,7 +157,7 @@ def _check_for_totals(rows: Table, members: np.ndarray, counts: np.ndarray) -> N
     """A row that sums the others would pass for one more arm."""
     for row in members[(2 * counts == counts.sum(0)).all(1) & counts.any(1)]:
         if rows.says_total(row, most=len(rows) / 2):
-            raise ValueError(f"{rows.place(row)} is a row of totals, not an arm: drop it.")
+            raise RefusalError(f"{rows.place(row)} is a row of totals, not an arm: drop it.")
         if len(members) > 3:  # with fewer, chance does it too often
             warnings.warn(
                 f"{rows.place(row)} is the sum of the other arms, and is read as an arm too. "

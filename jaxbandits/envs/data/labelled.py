@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from jaxbandits.core.description import suggestion
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.envs.contextual.classification import Classification
 from jaxbandits.envs.data.features import Names, as_list, encode
 from jaxbandits.envs.data.table import Reading, Source, read_table
@@ -41,10 +42,12 @@ def from_labelled(
     rows = read_table(table, [target, *as_list(features)], **reading)
     names = rows.other_names([target]) if features is None else as_list(features)
     if not names:
-        raise ValueError(f"{rows.source} gives no features: it needs a column besides {target!r}.")
+        raise RefusalError(
+            f"{rows.source} gives no features: it needs a column besides {target!r}."
+        )
     classes, kinds = rows[target].categories()
     if len(kinds) < 2 or len(kinds) == len(rows) > 20:
-        raise ValueError(
+        raise RefusalError(
             f"{rows.source}: column {target!r} has {len(kinds):,} different values in "
             f"{len(rows):,} rows: name a column of classes as the target."
         )
@@ -59,7 +62,7 @@ def _reward_tables(rewards: Rewards, classes: list[str]) -> tuple[np.ndarray, np
     """Rewards and their probabilities, as `Classification` takes them."""
     arms = rewards.values() if isinstance(rewards, Mapping) else None
     if not arms or not all(isinstance(payoffs, Mapping) for payoffs in arms):
-        raise ValueError(
+        raise RefusalError(
             f"rewards={rewards!r} must have the form {{arm: {{class: reward}}}}, for the classes "
             f"{classes}."
         )
@@ -69,11 +72,13 @@ def _reward_tables(rewards: Rewards, classes: list[str]) -> tuple[np.ndarray, np
         for kind in given:
             if kind not in classes:
                 hint = suggestion(kind, classes)
-                raise ValueError(f"rewards[{arm!r}]: no row has the class {kind!r}. {hint}")
+                raise RefusalError(f"rewards[{arm!r}]: no row has the class {kind!r}. {hint}")
         for number, kind in enumerate(classes):
             values = np.ravel(given.get(kind, []))
             if not len(values) or values.dtype.kind not in "iuf":
-                raise ValueError(f"rewards[{arm!r}] needs a number, or a list, for class {kind!r}.")
+                raise RefusalError(
+                    f"rewards[{arm!r}] needs a number, or a list, for class {kind!r}."
+                )
             cells[number, position] = values
 
     outcomes, odds = np.zeros((2, len(classes), len(rewards), max(map(len, cells.values()))))

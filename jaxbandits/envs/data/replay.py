@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from jaxbandits.core import arms
 from jaxbandits.core.environment import Update
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, Real, Reals, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback, Spec
@@ -126,7 +127,7 @@ class Replay(Labelled):
     def _validate_coverage(self) -> None:
         """With true propensities, the rows of each action, weighted by 1 / p, add up to the log."""
         if len(logged := np.unique(self.actions)) < self._count_arms():
-            raise ValueError(
+            raise RefusalError(
                 f"Replay: actions skips {np.argmax(logged != np.arange(len(logged)))}, which so "
                 "cannot be judged: number the logged actions from 0 with no gap."
             )
@@ -143,7 +144,7 @@ class Replay(Labelled):
             f"Replay: action {name!r} is logged {total[arm] / self.rows:.2g} times as often as"
         )
         if not given:
-            raise ValueError(f"{finding} in a uniform log: give each row's propensity.")
+            raise RefusalError(f"{finding} in a uniform log: give each row's propensity.")
         warnings.warn(
             f"{finding} its propensities imply. Replay is biased unless they are right, and every "
             "action had a chance in every row.",
@@ -179,7 +180,7 @@ class Replay(Labelled):
 
     def prepare(self, horizon: int) -> Self:
         if horizon > self.rows:
-            raise ValueError(
+            raise RefusalError(
                 f"horizon={horizon} is beyond the log, which has {self.rows:,} rows and gives one "
                 f"a step: use horizon={self.rows}, or less."
             )

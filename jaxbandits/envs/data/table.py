@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbandits.core.description import suggestion
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.envs.data import files
 from jaxbandits.envs.data.column import Column, is_blank
 
@@ -41,16 +42,16 @@ class Table:
         positions = [self._position(name) for name in names]
         if len(set(positions)) < len(positions):
             twice = self._headers[max(positions, key=positions.count)]
-            raise ValueError(f"The column {twice!r} is named twice: give each role its own.")
+            raise RefusalError(f"The column {twice!r} is named twice: give each role its own.")
         if len(blank := self._rows_where(positions[0], lambda cell, _: is_blank(cell))):
             self._cells = self._cells.iloc[np.delete(np.arange(len(self)), blank)]
         if not len(self):
-            raise ValueError(f"{self.source} has a header, and no rows below it.")
+            raise RefusalError(f"{self.source} has a header, and no rows below it.")
         repeated = self._rows_where(positions[0], lambda cell, header: str(cell) == str(header))
         if len(repeated):
-            raise ValueError(f"{self.place(repeated[0])} repeats the header: drop that row.")
+            raise RefusalError(f"{self.place(repeated[0])} repeats the header: drop that row.")
         if self.says_total(len(self) - 1, most=1):
-            raise ValueError(
+            raise RefusalError(
                 f"{self.place(len(self) - 1)} looks like a row of totals: drop it, or if it is "
                 "data, move it up from the last place."
             )
@@ -88,7 +89,7 @@ class Table:
         found = [i for i in found if self._headers[i] == name] or found
         if len(found) > 1:
             numbers = " and ".join(str(i + 1) for i in found)
-            raise ValueError(f"{self.source}: columns {numbers} are all {name!r}: rename one.")
+            raise RefusalError(f"{self.source}: columns {numbers} are all {name!r}: rename one.")
         if not found:
             known = [header for header in self._headers if header]
             hint = suggestion(str(name), known)
@@ -96,7 +97,7 @@ class Table:
                 hint = f"Its header splits into {known}: pass separator=."
             elif any("\ufffd" in header for header in known):
                 hint = "Its header is not UTF-8: pass encoding=, such as encoding='cp1252'."
-            raise ValueError(f"{self.source} has no column {name!r}. {hint}")
+            raise RefusalError(f"{self.source} has no column {name!r}. {hint}")
         return found[0]
 
     def _rows_where(self, first: int, holds: Callable[[Any, Any], bool]) -> np.ndarray:
@@ -132,13 +133,13 @@ def read_table(
     """
     wanted = [name for name in names if name is not None]
     if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal={decimal!r} must be '.' or ','.")
+        raise RefusalError(f"decimal={decimal!r} must be '.' or ','.")
     if separator is not None and len(separator) != 1:
-        raise ValueError(f"separator={separator!r} must be one character.")
+        raise RefusalError(f"separator={separator!r} must be one character.")
     if isinstance(table, pd.DataFrame):
         return _from_frame("The table", table, wanted, decimal)
     if not isinstance(table, str | os.PathLike):
-        raise ValueError(f"table is a {type(table).__name__}: give a path or a pandas DataFrame.")
+        raise RefusalError(f"table is a {type(table).__name__}: give a path or a pandas DataFrame.")
     path = Path(table).expanduser()
     if path.suffix.lower() in files.PARQUET:
         return _from_frame(str(path), pd.read_parquet(path), wanted, decimal)

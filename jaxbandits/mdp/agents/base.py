@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, Reals
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.spec import Spec
@@ -45,7 +46,7 @@ class Agent(Policy):
     def declared(self, spec: Spec) -> Self:
         """This agent with an environment's declaration, and not yet prepared."""
         if not isinstance(spec, MDPSpec):
-            raise ValueError(
+            raise RefusalError(
                 f"{self} is for MDPs, and this environment is not one: use an environment from "
                 "jaxbandits.mdp, or a policy from jaxbandits.policies."
             )
@@ -67,14 +68,14 @@ class Agent(Policy):
 
     def require_range(self, remedy: str = "") -> None:
         if self.spec.mean_range is None:
-            raise ValueError(
+            raise RefusalError(
                 f"{self} needs bounds on the mean rewards, and this environment declares none: "
                 f"give it reward_range=(low, high){remedy and ', or '}{remedy}."
             )
 
     def require_episodes(self, alternative: str) -> None:
         if self.spec.episode_length is None:
-            raise ValueError(
+            raise RefusalError(
                 f"{self} is defined for episodes, and this MDP is continuing: give the environment "
                 f"an episode_length, or use {alternative}."
             )

@@ -5,6 +5,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from jaxbandits import priors
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, derived
 from jaxbandits.mdp.agents.posterior import BayesianAgent
 
@@ -45,7 +46,7 @@ class LookaheadAgent(BayesianAgent):
             f"must have shape {shape[:2]} or {shape}",
         )
         if spec.episode_length is not None and spec.start is None:
-            raise ValueError(f"{self} needs to know where episodes begin: declare MDPSpec.start.")
+            raise RefusalError(f"{self} needs to know where episodes begin: declare MDPSpec.start.")
         declared = 1.0 if spec.discount is None else spec.discount
         several = spec.episode_length is not None and np.count_nonzero(spec.start) > 1
         agent = super().prepare().evolve(several_starts=bool(several))

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
@@ -42,7 +43,7 @@ class DitheringAgent(ValueAgent):
         self.require_positive("temperature")
         self.require_non_negative("noise")
         if sum(rule is not None for rule in (self.epsilon, self.temperature, self.noise)) > 1:
-            raise ValueError(f"{self}: give only one of epsilon, temperature and noise.")
+            raise RefusalError(f"{self}: give only one of epsilon, temperature and noise.")
 
     def prepare(self) -> Self:
         prepared = super().prepare()

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals, derived
 from jaxbandits.core.memory import require_memory
 from jaxbandits.core.random import Rng
@@ -120,7 +121,7 @@ class FixedMDP(MDP):
     @functools.cached_property
     def _outcomes(self) -> Outcomes:
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self)):
-            raise ValueError(
+            raise RefusalError(
                 f"{type(self).__name__} is solved on the host, so its numbers cannot be traced: "
                 "build it outside jit and vmap, or use jb.Sweep."
             )
@@ -136,7 +137,7 @@ class FixedMDP(MDP):
             try:
                 return planners.solve(outcomes.expectation, rewards, self.discount, _TOLERANCE)
             except ValueError as error:
-                raise ValueError(f"{self} has no exact regret. {error}") from None
+                raise RefusalError(f"{self} has no exact regret. {error}") from None
         layers = steps if self.layered else 1
         width = len(rewards) // layers
         size = 48 * steps * rewards.size / layers

@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxbandits import priors
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, static
 from jaxbandits.core.random import Rng
 from jaxbandits.mdp import bellman, planners, tables
@@ -54,7 +55,9 @@ class RandomMDP(MDP):
         self.require_non_negative("noise_std")
         prior = self.reward_prior
         if not isinstance(prior, priors.Distribution) or isinstance(prior, priors.Dirichlet):
-            raise ValueError(f"RandomMDP: reward_prior={prior!r} must be like priors.Normal(1, 1).")
+            raise RefusalError(
+                f"RandomMDP: reward_prior={prior!r} must be like priors.Normal(1, 1)."
+            )
         prior.require_drawable()
         prior.require_arms(self.states * self.actions)
 

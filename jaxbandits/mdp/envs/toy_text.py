@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, Reals
 from jaxbandits.mdp.envs.tabular import SparseMDP
 
@@ -32,7 +33,7 @@ def from_gymnasium(
     if start.shape == () and start in np.arange(states):
         start = np.eye(1, states, int(start))[0]
     if start.shape != (states,):
-        raise ValueError(
+        raise RefusalError(
             f"start={start} must be one of the {states} states, or give each a chance."
         )
 
@@ -74,7 +75,7 @@ def _rows(table: Any) -> list[list[list[Any]]]:
     except (TypeError, LookupError):
         sound = False
     if not sound:
-        raise ValueError(
+        raise RefusalError(
             "source must be a toy-text environment or its table, in which P[state][action] lists "
             "(probability, next state, reward, terminated) for the same actions in every state."
         )

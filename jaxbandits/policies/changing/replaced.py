@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.random import Rng
 from jaxbandits.core.ring import Ring
@@ -35,7 +36,7 @@ class ForgetReplaced(PolicyWrapper):
         fresh, count = self.policy.init(rng), self.spec.arms
         leaves = jax.tree.leaves(fresh, lambda node: isinstance(node, Ring))
         if any(isinstance(x, Ring) or jnp.shape(x) not in ((), (count,)) for x in leaves):
-            raise ValueError(
+            raise RefusalError(
                 f"ForgetReplaced: {type(self.policy).__name__} keeps more than one entry an arm, "
                 "so one arm cannot be reset: use a policy such as Thompson or UCB1."
             )
@@ -65,7 +66,7 @@ class ForgetReplaced(PolicyWrapper):
 
     def _caught_up(self, state: Known, context: PyTree) -> Known:
         if not (isinstance(context, dict) and "generation" in context):
-            raise ValueError(
+            raise RefusalError(
                 "ForgetReplaced is not told of replacements: use envs.Replaced(announced=True)."
             )
         new = context["generation"] > state.generation

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.spec import Feedback
@@ -17,12 +18,12 @@ class FeaturePolicy(Policy):
     def prepare(self) -> Self:
         spec = self.spec
         if spec.features is None and spec.contexts is None:
-            raise ValueError(
+            raise RefusalError(
                 f"{self} needs a context, and this environment declares none: use one such as "
                 "envs.Linear or envs.Classification, or a policy such as policies.UCB1."
             )
         if not self.shape or self.shape[:-1] not in ((), (spec.arms,)):
-            raise ValueError(
+            raise RefusalError(
                 f"{self} cannot read features={self.shape}: declare (dim,) or ({spec.arms}, dim)."
             )
         return self
@@ -39,7 +40,7 @@ class FeaturePolicy(Policy):
         if self.spec.features is None:
             return (jnp.arange(self.shape[0]) == context).astype(float)
         if jnp.shape(context) != self.shape:
-            raise ValueError(
+            raise RefusalError(
                 f"{self} got a context of shape {jnp.shape(context)}, and the environment declares "
                 f"features={self.shape}: make them agree."
             )

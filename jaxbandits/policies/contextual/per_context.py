@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits.core import arms
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
@@ -21,7 +22,7 @@ class PerContext(PolicyWrapper):
 
     def prepare(self) -> Self:
         if self.spec.contexts is None:
-            raise ValueError(
+            raise RefusalError(
                 f"{self} needs a finite set of contexts, and this environment declares none: use "
                 "envs.Contexts, or for real-valued features a policy such as policies.LinUCB."
             )

@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxbandits.core.description import suggestion
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.results import cells
 from jaxbandits.results.figures import at_horizon, over_time, style
 
@@ -44,13 +45,13 @@ def plot(
     first = next(iter(results.values()))
     kind = kind or ("regret" if "mean_regret" in first else "reward")
     if kind not in KINDS:
-        raise ValueError(f"There is no figure {kind!r}. {suggestion(kind, KINDS)}")
+        raise RefusalError(f"There is no figure {kind!r}. {suggestion(kind, KINDS)}")
     if bounds and kind not in OVER_TIME:
-        raise ValueError(f"bounds are drawn over time, on one of {list(OVER_TIME)}.")
+        raise RefusalError(f"bounds are drawn over time, on one of {list(OVER_TIME)}.")
     if measure and kind not in BY_MEASURE:
-        raise ValueError(f"measure applies only to {list(BY_MEASURE)}.")
+        raise RefusalError(f"measure applies only to {list(BY_MEASURE)}.")
     if kind not in BY_MEASURE and (count := sum(map(cells.count, results.values()))) > MOST_LINES:
-        raise ValueError(
+        raise RefusalError(
             f"That would be {count:,} lines: name a cell, as in plot(c=0.5), or draw the mean over "
             'a sweep, as in average("problem").plot().'
         )

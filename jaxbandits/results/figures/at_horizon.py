@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.results import cells, statistics
 from jaxbandits.results.figures import style
 from jaxbandits.results.figures.over_time import Results
@@ -54,7 +55,7 @@ def parameter(ax: Axes, results: Results, measure: str | None = None) -> tuple[s
     if not any(swept.values()):
         swept = {name: cells.env_dimensions(data) for name, data in results.items()}
     if not any(swept.values()):
-        raise ValueError('plot("parameter") needs a sweep, and nothing is swept.')
+        raise RefusalError('plot("parameter") needs a sweep, and nothing is swept.')
     over = {
         name: [d for d in cells.sweep_dimensions(data) if d not in swept[name][:1]]
         for name, data in results.items()
@@ -94,7 +95,7 @@ def heatmap(ax: Axes, results: Results, measure: str | None = None) -> tuple[str
     dimensions = cells.sweep_dimensions(data)
     names = [name for dimension in dimensions for name in cells.parameters_along(data, dimension)]
     if len(results) > 1 or len(names) != 2:
-        raise ValueError(
+        raise RefusalError(
             f'plot("heatmap") needs one policy with two swept parameters, not {len(results)} with '
             f"{names}: choose a policy, and fix other sweeps by name, as in c=0.5."
         )
@@ -148,7 +149,7 @@ def _measure(results: Results) -> str:
 
 def _final(data: xr.Dataset, measure: str) -> xr.DataArray:
     if measure not in ("regret", "reward"):
-        raise ValueError(f'measure={measure!r} must be "regret" or "reward".')
+        raise RefusalError(f'measure={measure!r} must be "regret" or "reward".')
     if measure == "reward" and "reward_rate" in data:
         return data["reward_rate"]
     values = statistics.require(data, f"final_{measure}")
