@@ -5,11 +5,12 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 
 import jaxbandits as jb
-from jaxbandits import Sweep, envs, policies, priors
+from jaxbandits import Sweep, envs, mdp, policies, priors
 from own_code import RootBonus, Swap
-from support import ROOT
+from support import ROOT, assert_rate
 
 ENV = envs.Gaussian(priors.Normal(3, 1), arms=3, labels=["a", "b/c", "=é"])
 SIZE = {"horizon": 40, "trials": 7, "seed": 2**40}
@@ -154,3 +155,19 @@ def test_an_average_over_problems_keeps_the_trials():
     env = envs.Bernoulli(Sweep([[0.1, 0.3], [0.1, 0.7]], "problem"))
     mean = jb.simulate(policies.Fixed(0), env, horizon=10, trials=3).average("problem")
     np.testing.assert_allclose(mean.final_regret, [4, 4, 4], rtol=1e-6)
+
+
+def test_with_episodes_the_optimal_rate_is_that_of_whole_episodes(tmp_path):
+    """Random play finds the treasure in one episode of 8, and its last action is optimal in 4."""
+    size = {"horizon": 14, "trials": 4000}
+    result = jb.simulate(policies.Uniform(), mdp.DeepSea(3), **size, curves=True)
+    lost = np.diff(result.regret.sel(step=[3, 6, 9, 12]), prepend=0) > 1e-5
+    expected = [np.nan, np.nan, *np.repeat(1 - lost.mean(0), 3)]
+    np.testing.assert_allclose(result.optimal_rate, expected)
+    assert_rate(result.summary()["optimal_rate"].item(), 1 / 8, 4000)
+    assert result.plot("optimal_rate", ax=Figure().subplots()).get_ylabel().endswith("episodes")
+
+    jb.simulate(policies.Uniform(), mdp.DeepSea(3), **size, record=[2, 7]).save(tmp_path / "a.nc")
+    sparse = jb.load(tmp_path / "a.nc")
+    np.testing.assert_allclose(sparse.optimal_rate, result.optimal_rate.sel(step=[2, 7]))
+    assert jb.extend(sparse, trials=3).steps_per_episode == 3

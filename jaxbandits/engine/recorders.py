@@ -30,6 +30,8 @@ class Statistics:
 
     def view(self, cell: Cell, ledger: Ledger) -> dict[str, Array]:
         regret, gap = regret_and_gap(cell, ledger)
+        if ledger.episodes:  # once an episode is lost, its remaining actions can all be optimal
+            gap = ledger.episodes.finished
         view = {"regret": regret, "reward": ledger.last.reward, "gap": gap}
         if cell[1].censored:  # one row's reward says nothing about the policy
             rate = cell[1].report(ledger.states.env)["reward_rate"]

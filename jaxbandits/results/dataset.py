@@ -27,6 +27,7 @@ _MEANINGS = {
     "mean_reward": "mean reward at the step",
     "reward_std": "standard deviation of the step's reward over trials",
     "optimal_rate": "share of trials whose action at the step was optimal",
+    "steps_per_episode": "length of an episode",
     "pulls": "mean pulls",
     "pulls_by_rank": "mean pulls of each trial's best arm (rank 0), next best, and so on",
 }
@@ -36,7 +37,8 @@ _REPLAY_MEANINGS = {
     "reward_std": "standard deviation over trials of the mean reward of the rows used so far",
     "pulls": "mean times chosen, in unused rows too",
 }
-_NEED_NO_MEANS = ("final_reward", "mean_reward", "reward_std", "pulls")
+_EPISODIC_MEANINGS = {"optimal_rate": "share of trials whose latest whole episode was optimal"}
+_NEED_NO_MEANS = ("final_reward", "mean_reward", "reward_std", "pulls", "steps_per_episode")
 
 # What a sweep's dimension may not be called.
 RESERVED = (
@@ -82,6 +84,11 @@ def build_dataset(
         for name in ("mean_reward", "reward_std"):
             by_step[name][sums["unrated"] > 0] = np.nan
     columns |= {name: (("step",), values[:, : len(steps)]) for name, values in by_step.items()}
+    lengths = np.array([env.spec().episode_length or np.nan for env in envs], float)
+    if np.isfinite(lengths).any():
+        meanings = meanings | _EPISODIC_MEANINGS
+        columns["steps_per_episode"] = ((), lengths)
+        columns["optimal_rate"][1][steps < lengths[:, None]] = np.nan  # none has finished
     for name, dimension in (("pulls", "arm"), ("pulls_by_rank", "rank")):
         if name in sums:
             columns[name] = ((dimension,), sums[name] / trials)
@@ -91,7 +98,7 @@ def build_dataset(
     variables = {
         name: (
             (*grid.axes, *dimensions),
-            values.reshape(*grid.shape, *values.shape[1:]),
+            values.reshape((*grid.shape, *values.shape[1:])),
             {"long_name": meanings.get(name, name.replace("_", " "))},
         )
         for name, (dimensions, values) in columns.items()

@@ -53,7 +53,8 @@ def _write(tree: xr.DataTree, path: PathLike) -> None:
 def _storable(data: xr.Dataset) -> xr.Dataset:
     data = data.copy()
     for variable in data.data_vars.values():
-        variable.encoding = {"fletcher32": True}  # so that a damaged file cannot give wrong numbers
+        # So that a damaged file cannot give wrong numbers. HDF5 has no checksum for a scalar.
+        variable.encoding = {"fletcher32": variable.ndim > 0}
     return data
 
 

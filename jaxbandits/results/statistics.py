@@ -57,7 +57,7 @@ def summarise(data: xr.Dataset, level: float) -> pd.DataFrame:
     """One row a cell of the sweep."""
     columns = _estimate(outcome(data).rename(_plain(outcome(data))), level, shared_error(data))
     for name, values in data.data_vars.items():  # reward, and whatever the environment reports
-        if values.dims[-1] == "trial" and name not in (outcome(data).name, *_NOT_SUMMARISED):
+        if values.dims[-1:] == ("trial",) and name not in (outcome(data).name, *_NOT_SUMMARISED):
             mean = _plain(values)
             columns |= {mean: values.mean("trial"), f"{mean}_se": standard_error(values)}
     if "optimal_rate" in data and data["step"][-1] == data.attrs["horizon"]:

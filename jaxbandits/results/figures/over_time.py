@@ -36,7 +36,8 @@ def optimal_rate(ax: Axes, results: Results) -> tuple[str, str]:
 
     _curves(ax, results, band)
     ax.set_ylim(0, 1.02)
-    return "Step", "Share of optimal actions"
+    episodic = any("steps_per_episode" in data for data in results.values())
+    return "Step", f"Share of optimal {'episodes' if episodic else 'actions'}"
 
 
 def quantiles(ax: Axes, results: Results) -> tuple[str, str]:
