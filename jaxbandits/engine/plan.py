@@ -79,7 +79,7 @@ class Plan:
             total, turn = each * len(numbers), (share[0] + order) % share[1]
             own = range(total * turn // share[1], total * (turn + 1) // share[1])
             rows = rows_for(tile, max(len(own), 1), len(self.devices))
-            program = program_for(layout, tile, rows, self.devices)
+            program = program_for(layout.leaves, tile, rows, self.devices)
             self.groups.append(Group(program, np.array(numbers), first, each, own))
 
     def blocks(self, threads: int | None = None) -> Iterator[Block]:
@@ -99,7 +99,7 @@ class Plan:
         """Changes with the code and the parameters of any cell."""
         digest = hashlib.sha256()
         for tile in dict.fromkeys(group.program.tile for group in self.groups):
-            digest.update(f"{tile.fingerprint} {tile.lanes.width}".encode())
+            digest.update(f"{tile.fingerprint.digest} {tile.lanes.width}".encode())
         for cell in self.cells:
             for leaf in cell.small:
                 digest.update(leaf.astype(np.float32).tobytes())
@@ -107,8 +107,12 @@ class Plan:
 
     def users_code(self) -> str:
         """A hash of the cells' traced code if any of it is not the library's, and else nothing."""
-        programs = [g.program for g in self.groups if holds_users_code(g.program.layout.structure)]
-        hashes = "".join(dict.fromkeys(program.tile.fingerprint for program in programs))
+        programs = [
+            g.program
+            for g in self.groups
+            if holds_users_code(self.cells[g.cells[0]].layout.structure)
+        ]
+        hashes = "".join(dict.fromkeys(program.tile.fingerprint.digest for program in programs))
         return hashes and hashlib.sha256(hashes.encode()).hexdigest()[:16]
 
     def _blocks_of(self, group: Group, threads: int) -> Iterator[Block]:

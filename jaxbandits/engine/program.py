@@ -14,9 +14,10 @@ from jax.sharding import PartitionSpec as P
 
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.threefry import Words
+from jaxbandits.engine.cache import Cache
 from jaxbandits.engine.ledger import Cell, Closing, Ledger
 from jaxbandits.engine.tile import Tile, set_row
-from jaxbandits.engine.tracing import Layout
+from jaxbandits.engine.tracing import Layout, Shapes
 
 _LARGEST_COPIED = 4096  # a larger parameter, such as a data set, is held once for a whole block
 
@@ -54,8 +55,8 @@ class Program:
     Seeds, steps and parameters are arguments, so that new values compile nothing.
     """
 
-    def __init__(self, layout: Layout, tile: Tile, rows: int, devices: tuple[Any, ...]) -> None:
-        self.layout, self.tile, self.rows, self.devices = layout, tile, rows, devices
+    def __init__(self, shapes: Shapes, tile: Tile, rows: int, devices: tuple[Any, ...]) -> None:
+        self.shapes, self.tile, self.rows, self.devices = shapes, tile, rows, devices
         self.capacity = rows * len(devices)
         self.seconds_a_step: float | None = None  # for one tile, as last measured
         start: Callable[..., Any] = self._start
@@ -77,7 +78,7 @@ class Program:
     ) -> Inputs:
         """The arguments for one tile of each of `cells`; spare rows repeat the last."""
         rows = np.minimum(np.arange(self.capacity), len(cells) - 1)
-        dtypes = [d for shape, d in self.layout.leaves if math.prod(shape) <= _LARGEST_COPIED]
+        dtypes = [d for shape, d in self.shapes if math.prod(shape) <= _LARGEST_COPIED]
         columns = zip(*(cell.small for cell in cells), strict=True)
         small = [np.array(column, d)[rows] for column, d in zip(columns, dtypes, strict=True)]
         used = np.clip(len(cells) - self.rows * np.arange(len(self.devices)), 0, self.rows)
@@ -96,10 +97,9 @@ class Program:
         """How many tiles run one after another in a call."""
         return 1 if self.tile.backend.side_by_side else min(tiles, self.rows)
 
-    def _cell(self, small: Sequence[Array], large: Sequence[Array]) -> Cell:
+    def _cell(self, small: Sequence[Array], large: Sequence[Array]) -> list[Array]:
         sources = {True: iter(small), False: iter(large)}
-        leaves = [next(sources[math.prod(s) <= _LARGEST_COPIED]) for s, _ in self.layout.leaves]
-        return jax.tree.unflatten(self.layout.structure, leaves)
+        return [next(sources[math.prod(s) <= _LARGEST_COPIED]) for s, _ in self.shapes]
 
     def _start(self, inputs: Inputs, seed: Words) -> Ledger:
         def begin(small: list[Array], first_trial: Array) -> Ledger:
@@ -151,4 +151,8 @@ def rows_for(tile: Tile, tiles: int, devices: int) -> int:
     return min(most, grain * math.ceil(needed / grain))
 
 
-program_for = functools.lru_cache(maxsize=128)(Program)
+_PROGRAMS: Cache[Program] = Cache(128, lambda program: program.tile.fingerprint.constant_bytes)
+
+
+def program_for(shapes: Shapes, tile: Tile, rows: int, devices: tuple[Any, ...]) -> Program:
+    return _PROGRAMS.get((tile, rows, devices), lambda: Program(shapes, tile, rows, devices))

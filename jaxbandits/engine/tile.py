@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +16,11 @@ from jaxbandits.core.threefry import Words
 from jaxbandits.engine import ledger
 from jaxbandits.engine.backend import Backend
 from jaxbandits.engine.lanes import TrialFunction, cost, rows
-from jaxbandits.engine.lanes.fingerprint import fingerprint
-from jaxbandits.engine.ledger import Cell, Closing, Ledger
+from jaxbandits.engine.lanes.fingerprint import Fingerprint
+from jaxbandits.engine.ledger import Closing, Ledger
 from jaxbandits.engine.recorders import Recorder
 
+Cell = list[Any]  # the leaves of a policy and an environment
 Step = Callable[[Array, Ledger], Ledger]
 Carry = tuple[Array, Ledger, PyTree]
 
@@ -42,17 +44,22 @@ class Tile:
         operations: for one trial's step, roughly.
     """
 
-    def __init__(self, cell: Cell, recorder: Recorder, backend: Backend) -> None:
+    def __init__(self, structure: Any, cell: Cell, recorder: Recorder, backend: Backend) -> None:
+        def traced(function: Callable[..., PyTree], *arguments: PyTree) -> TrialFunction:
+            return TrialFunction(
+                lambda leaves, *rest: function(structure.unflatten(leaves), *rest), cell, *arguments
+            )
+
         self.recorder, self.backend = recorder, backend
         for self.stationary in (True, False):  # assume so, and trace again if a step changes them
             begin = functools.partial(ledger.begin, stationary=self.stationary)
-            self._begin = TrialFunction(begin, cell, (_WORD, _WORD), _WORD)
+            self._begin = traced(begin, (_WORD, _WORD), _WORD)
             state = self.state = self._begin.output
-            self._advance = TrialFunction(ledger.advance, cell, _WORD, state)
-            if not TrialFunction(ledger.gaps, cell, state).reached(False, self._advance.changed()):
+            self._advance = traced(ledger.advance, _WORD, state)
+            if not traced(ledger.gaps, state).reached(False, self._advance.changed()):
                 break
-        self._view = TrialFunction(recorder.view, cell, state)
-        self._close = TrialFunction(ledger.close, cell, _WORD, state)
+        self._view = traced(recorder.view, state)
+        self._close = traced(ledger.close, _WORD, state)
 
         self.varying = self._advance.settled(False, False, self._begin.reached(False, False, True))
         operations = rows.operations(self._advance.jaxpr)
@@ -82,9 +89,21 @@ class Tile:
         self.bytes = width * self.trial_bytes + _bytes(state) - self.trial_bytes
 
     @functools.cached_property
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> Fingerprint:
         """Changes when the code of the policy or the environment does."""
-        return "".join(fingerprint(f.jaxpr) for f in (self._begin, self._advance, self._close))
+        jaxprs = [f.jaxpr for f in (self._begin, self._advance, self._view, self._close)]
+        return Fingerprint(jaxprs, (self._view.output, self._close.output))
+
+    @functools.cached_property
+    def record_bytes(self) -> int:
+        """What leaves the device for each recorded step."""
+
+        def record() -> PyTree:
+            width, view = self.lanes.width, self._view.output
+            views = jax.tree.map(lambda x: jnp.zeros((1, *x.shape, width), x.dtype), view)
+            return self.recorder.digest(self.lanes, views, jnp.ones(width, bool))
+
+        return _bytes(jax.eval_shape(record))
 
     def begin(self, cell: Cell, seed: Words, first_trial: Array) -> Ledger:
         numbers = first_trial + jnp.arange(self.lanes.width, dtype=jnp.uint32)

@@ -1,38 +1,42 @@
 """Keeps traced tiles, so that a call with new numbers traces and compiles nothing."""
 
-import dataclasses
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxbandits.engine.backend import Backend
+from jaxbandits.engine.cache import Cache
+from jaxbandits.engine.patches import library_is_patched
 from jaxbandits.engine.recorders import Recorder
 from jaxbandits.engine.tile import Tile
 
+Shapes = tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
+
+_BY_LAYOUT: Cache[Tile] = Cache(128, lambda tile: tile.fingerprint.constant_bytes)
+_BY_CODE: Cache[Tile] = Cache(128, lambda tile: tile.fingerprint.constant_bytes)
+
 
 class Layout(NamedTuple):
-    """All that compilation depends on in a cell: its structure, and no number."""
+    """All that tracing depends on in a cell: its structure, and no number."""
 
     structure: Any
-    leaves: tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Version:
-    """Equal for two tiles that were traced from the same code."""
-
-    identity: tuple[Any, ...]
-    tile: Tile = dataclasses.field(compare=False)
+    leaves: Shapes
 
 
 def tile_for(layout: Layout, recorder: Recorder, backend: Backend, x64: bool) -> Tile:
-    if not holds_users_code(layout.structure):
-        return _remembered(layout, recorder, backend, x64)
-    # It may read a global that has changed since the last call, so it is traced again to see.
-    tile = _traced(layout, recorder, backend, x64)
-    return _first_of(_Version((layout, recorder, backend, x64, tile.fingerprint), tile))
+    """The same tile, and so the same compiled programs, for all cells that trace alike."""
+
+    def trace() -> Tile:
+        leaves = [jax.ShapeDtypeStruct(*leaf) for leaf in layout.leaves]
+        tile = Tile(layout.structure, leaves, recorder, backend)
+        # A cached tile holds its callbacks, so no other object can have their ids.
+        code = (tile.fingerprint.digest, *map(_identity, tile.fingerprint.callbacks))
+        return _BY_CODE.get((code, layout.leaves, recorder, backend, x64), lambda: tile)
+
+    if holds_users_code(layout.structure) or library_is_patched():
+        return trace()  # it may read a global that has changed since the last call
+    return _BY_LAYOUT.get((layout, recorder, backend, x64), trace)
 
 
 def holds_users_code(structure: Any) -> bool:
@@ -44,14 +48,6 @@ def holds_users_code(structure: Any) -> bool:
     return foreign or functions or any(map(holds_users_code, structure.children()))
 
 
-def _traced(layout: Layout, recorder: Recorder, backend: Backend, x64: bool) -> Tile:
-    leaves = [jax.ShapeDtypeStruct(*leaf) for leaf in layout.leaves]
-    return Tile(jax.tree.unflatten(layout.structure, leaves), recorder, backend)
-
-
-_remembered = functools.lru_cache(maxsize=128)(_traced)
-
-
-@functools.lru_cache(maxsize=128)
-def _first_of(version: _Version) -> Tile:
-    return version.tile
+def _identity(callback: Any) -> tuple[int, Any]:
+    """JAX wraps the user's function anew at each trace."""
+    return id(getattr(callback, "callback_func", callback)), getattr(callback, "in_tree", None)
