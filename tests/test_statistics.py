@@ -49,11 +49,62 @@ def test_the_intervals_for_risk_cover(repeated):
     whole, studies = repeated
     regrets, table = np.sort(whole.final_regret.values), studies.risk(tail=0.2)
     tail = regrets[-len(regrets) // 5 :]
-    assert_rate(coverage(table, "tail_mean", tail.mean()), 0.95, STUDIES, 0.003)
+    assert 0.94 < coverage(table, "tail_mean", tail.mean()) < 0.99
     assert_rate(
         coverage(table, "wrong_arm", (whole.simple_regret.values > 0).mean()), 0.95, STUDIES, 0.003
     )
     assert 0.94 < coverage(table, "quantile", tail[0]) < 1  # order statistics are conservative
+
+
+def sampled(values):
+    """A result with a study in each row."""
+    per_trial = dict.fromkeys(
+        ("final_regret", "final_reward", "simple_regret"), (("study", "trial"), values)
+    )
+    return jb.Result(xr.Dataset(per_trial, {"study": range(len(values))}))
+
+
+def locking_on(chance):
+    def draw(rng, size):
+        return np.where(rng.random(size) < chance, rng.normal(200, 10, size), rng.gamma(4, 5, size))
+
+    return draw
+
+
+SHAPES = {
+    "bounded": lambda rng, size: rng.uniform(size=size),
+    "normal": lambda rng, size: rng.normal(100, 10, size),
+    "exponential": lambda rng, size: rng.exponential(size=size),
+    "lognormal": lambda rng, size: rng.lognormal(0, 1.5, size),
+    "whole numbers": lambda rng, size: rng.poisson(3, size).astype(float),
+    **{f"two humps, {chance}": locking_on(chance) for chance in (0.015, 0.04, 0.05, 0.1)},
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_tails_mean_is_covered_whatever_the_shape(shape):
+    rng = np.random.default_rng(0)
+    truth = np.sort(SHAPES[shape](rng, 10**6))[-50_000:].mean()
+    table = sampled(SHAPES[shape](rng, (STUDIES, 256))).risk()
+    assert coverage(table, "tail_mean", truth) > 0.93 + 3 * 0.005
+    width = (table["tail_mean_high"] - table["tail_mean_low"]).median()
+    assert width < 2 * 3.92 * table["tail_mean"].std()  # twice that of a known, normal error
+    few = sampled(SHAPES[shape](rng, (STUDIES, 10))).risk()
+    assert np.isposinf(few["tail_mean_high"]).all()
+    assert coverage(few, "tail_mean", truth) > 0.95
+
+
+@pytest.mark.parametrize("chance", [0.0006, 0.002, 0.01, 0.03, 0.5, 0.9994])
+def test_locking_on_is_covered_however_rare(chance):
+    rng, shape = np.random.default_rng(0), (STUDIES, 256)
+    table = sampled((rng.random(shape) < chance) * rng.uniform(0, 0.2, shape)).risk()
+    assert coverage(table, "wrong_arm", chance) > 0.95 - 3 * 0.005
+    assert coverage(table, "simple_regret", chance / 10) > 0.95 - 3 * 0.005
+    counts = (256 * table["wrong_arm"]).round().astype(int)
+    for count, row in table.groupby(counts).first().iterrows():
+        method = "exact" if 0 < count <= 3 else "wilson"
+        expected = stats.binomtest(count, 256).proportion_ci(method=method).low
+        np.testing.assert_allclose(row["wrong_arm_low"], expected, atol=1e-9)
 
 
 def test_simultaneous_intervals_rarely_find_a_difference_that_is_not_there():

@@ -45,7 +45,8 @@ class Findings(abc.ABC):
 
         `quantile` is the regret that the worst `tail` of trials exceed, and `tail_mean` their mean
         regret. `wrong_arm` is the share of trials that locked on, in that their most played arm was
-        not optimal, and `simple_regret` is that arm's mean gap.
+        not optimal, and `simple_regret` is that arm's mean gap. A bound that the trials are too few
+        to give is infinite.
         """
         return self._stacked(
             {k: statistics.risk(d, tail, level) for k, d in self.datasets().items()}

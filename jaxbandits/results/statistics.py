@@ -11,7 +11,7 @@ from scipy import special
 
 from jaxbandits.core.description import suggestion
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.results import cells
+from jaxbandits.results import cells, intervals
 
 _MOST_PAIRS = 5000
 _NOT_SUMMARISED = ("simple_regret", "log_error")
@@ -34,23 +34,13 @@ def standard_error(values: xr.DataArray) -> xr.DataArray:
     return (squares / (count * (count - 1)).where(count > 1)) ** 0.5
 
 
-def whole_error(values: xr.DataArray, shared: xr.DataArray | float) -> xr.DataArray:
+def whole_error(values: xr.DataArray, shared: Any) -> xr.DataArray:
     return (standard_error(values) ** 2 + shared**2) ** 0.5
 
 
 def critical_value(level: float, trials: int, comparisons: int = 1) -> float:
     """Student's t for two-sided intervals that hold all together (Bonferroni)."""
-    if not 0 < level < 1:
-        raise RefusalError(f"level={level!r} must be between 0 and 1, such as 0.95.")
-    return float(-special.stdtrit(trials - 1, (1 - level) / (2 * comparisons)))
-
-
-def wilson_interval(rate: Any, trials: int, level: float) -> tuple[Any, Any]:
-    """For a share of trials. Unlike rate +- error, it stays sound at 0 and 1."""
-    z = special.ndtri((1 + level) / 2)
-    middle, spread = rate + z**2 / (2 * trials), rate * (1 - rate) + z**2 / (4 * trials)
-    half, scale = z * np.sqrt(spread / trials), 1 + z**2 / trials
-    return (middle - half) / scale, (middle + half) / scale
+    return float(-special.stdtrit(trials - 1, intervals.side(level) / comparisons))
 
 
 def summarise(data: xr.Dataset, level: float) -> pd.DataFrame:
@@ -74,13 +64,19 @@ def risk(data: xr.Dataset, tail: float, level: float) -> pd.DataFrame:
     at_risk = bounds["value"]
     columns = {"quantile": at_risk, "quantile_low": bounds["low"], "quantile_high": bounds["high"]}
     # Rockafellar and Uryasev's form makes the tail's mean a plain mean, which has an error.
-    columns |= _estimate((at_risk + (regret - at_risk).clip(0) / tail).rename("tail_mean"), level)
+    scores = at_risk + (regret - at_risk).clip(0) / tail
+    columns |= {"tail_mean": scores.mean("trial"), "tail_mean_se": standard_error(scores)}
+    columns |= _bounds("tail_mean", at_risk, intervals.of_tail_mean(regret.values, tail, level))
     if "simple_regret" in data:
         gaps = data["simple_regret"]  # NaN in a cell whose means change
         wrong = (gaps > 0).where(gaps.notnull()).mean("trial")
-        low, high = wilson_interval(wrong, data.sizes["trial"], level)
-        columns |= {"wrong_arm": wrong, "wrong_arm_low": low, "wrong_arm_high": high}
-        columns |= _estimate(data["simple_regret"], level)
+        trials, largest = data.sizes["trial"], gaps.values.max(-1)
+        columns["wrong_arm"] = wrong
+        columns |= _bounds("wrong_arm", wrong, intervals.of_share(wrong, trials, level))
+        columns |= {"simple_regret": gaps.mean("trial"), "simple_regret_se": standard_error(gaps)}
+        low, high = intervals.of_rare_mean(gaps.values, trials, level, largest)
+        # Where no trial locked on, nothing says what one would cost.
+        columns |= _bounds("simple_regret", wrong, (low, np.where(largest == 0, np.inf, high)))
     return _table(columns, cells.sweep_dimensions(data))
 
 
@@ -97,25 +93,18 @@ def quantiles(values: xr.DataArray, shares: Sequence[float], level: float) -> xr
 def _order_statistics(
     values: xr.DataArray, shares: Sequence[float], level: float
 ) -> dict[str, xr.DataArray]:
-    from scipy import stats  # slow to import
-
     wanted, count = np.atleast_1d(np.asarray(shares, float)), values.sizes["trial"]
     if not ((wanted > 0) & (wanted < 1)).all():
         raise RefusalError(f"The quantiles {shares!r} must be between 0 and 1.")
-    critical_value(level, count)
     values = values.transpose("trial", ...)
     ordered, edge = np.sort(values.values, 0), np.full((1, *values.shape[1:]), np.inf)
     ordered = np.concatenate([-edge, ordered, edge])  # so that the smallest has rank 1
-    ranks = {
-        "value": np.ceil(wanted * count - 1e-9),
-        "low": stats.binom.ppf((1 - level) / 2, count, wanted),
-        "high": stats.binom.ppf((1 + level) / 2, count, wanted) + 1,
-    }
+    ranks = zip(
+        ("value", "low", "high"), intervals.quantile_ranks(wanted, count, level), strict=True
+    )
     dimensions = ("quantile", *values.dims[1:])
     coordinates = dict(values.isel(trial=0, drop=True).coords) | {"quantile": wanted}
-    return {
-        k: xr.DataArray(ordered[r.astype(int)], coordinates, dimensions) for k, r in ranks.items()
-    }
+    return {name: xr.DataArray(ordered[rank], coordinates, dimensions) for name, rank in ranks}
 
 
 def differences(
@@ -149,7 +138,7 @@ def differences(
     for pair in pairs:
         ours, theirs = (rivals[name] for name in pair)
         gap = xr.DataArray(ours - theirs, {d: first[d].values for d in shared}, (*shared, "trial"))
-        error = (standard_error(gap) ** 2 + sum(floors[name] ** 2 for name in pair)) ** 0.5
+        error = whole_error(gap, np.hypot(*(floors[name] for name in pair)))
         tables[pair] = _table({"difference": gap.mean("trial"), "se": error}, shared)
     table = pd.concat(tables, names=["policy", "against"])
     table = table if shared else table.droplevel(-1)
@@ -180,12 +169,17 @@ def require(data: xr.Dataset, name: str) -> xr.DataArray:
     raise RefusalError(f"This result has no {name}: its environment's means change over time.")
 
 
-def _estimate(values: xr.DataArray, level: float, shared: Any = 0.0) -> dict[str, xr.DataArray]:
+def _estimate(values: xr.DataArray, level: float, shared: Any) -> dict[str, xr.DataArray]:
     mean, name = values.mean("trial"), values.name
     error = whole_error(values, shared)
     margin = critical_value(level, values.sizes["trial"]) * error
     bounds = {f"{name}_low": mean - margin, f"{name}_high": mean + margin}
     return {f"{name}": mean, f"{name}_se": error, **bounds}
+
+
+def _bounds(name: str, like: xr.DataArray, bounds: intervals.Interval) -> dict[str, xr.DataArray]:
+    low, high = (like.copy(data=bound) for bound in bounds)
+    return {f"{name}_low": low, f"{name}_high": high}
 
 
 def _plain(values: xr.DataArray) -> str:

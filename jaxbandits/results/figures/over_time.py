@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from jaxbandits.results import cells, statistics
+from jaxbandits.results import cells, intervals, statistics
 from jaxbandits.results.figures import style
 
 Results = Mapping[str, xr.Dataset]
@@ -32,7 +32,7 @@ def optimal_rate(ax: Axes, results: Results) -> tuple[str, str]:
         rate = statistics.require(data, "optimal_rate")
         if "averaged" in data.attrs:
             return rate, rate, rate
-        return rate, *statistics.wilson_interval(rate, data.sizes["trial"], 0.95)
+        return rate, *intervals.of_share(rate, data.sizes["trial"], 0.95)
 
     _curves(ax, results, band)
     ax.set_ylim(0, 1.02)
