@@ -16,7 +16,7 @@ import build_reference
 import jaxbandits
 from jaxbandits.study import cli
 from jaxbandits.study.study_file import read_study
-from support import ROOT, shared_data
+from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXPERIMENTS = ROOT / "experiments"
@@ -73,8 +73,6 @@ def test_docstring_examples():
 @pytest.mark.slow
 @pytest.mark.parametrize("study", sorted(EXPERIMENTS.glob("*.toml")), ids=lambda path: path.name)
 def test_study_files_run(study, tmp_path):
-    for name in re.findall(r'shared/data/([^"]+)', study.read_text("utf-8")):
-        shared_data(name)
     cli.run(study, tmp_path / "out", quick=True)
     assert list(tmp_path.glob("out/*.png"))
 
