@@ -5,7 +5,7 @@ import pytest
 import jaxbandits as jb
 from jaxbandits import Sweep, envs, policies, priors
 from own_code import Boltzmann
-from support import assert_same_mean
+from support import assert_mean, assert_same_mean, standard_error
 
 ENV = envs.Bernoulli(priors.Beta(1, 1), arms=5)
 SIZE = {"horizon": 200, "trials": 3000}
@@ -16,9 +16,22 @@ def test_the_winner_is_the_best_cell_and_is_reported_on_fresh_trials():
     grid = jb.simulate(policies.UCB1(Sweep(C)), ENV, **SIZE).final_regret
     tuning = jb.tune(policies.UCB1(Sweep(C)), ENV, **SIZE)
     assert tuning.best.c == grid.mean("trial").idxmin()
-    np.testing.assert_allclose(tuning.search["regret"], grid.mean("trial"))
+    for c, row in tuning.search.iterrows():
+        assert_mean(grid.sel(c=c), row["regret"], row["regret_se"])
     assert not np.isin(tuning.result.final_regret, grid).any()
     assert_same_mean(tuning.result.final_regret, grid.sel(c=tuning.best.c))
+
+
+def test_a_later_run_on_the_same_seed_does_not_flatter_the_winner():
+    """Every arm is as good as any other: a regret of 5/6 - 1/2 a step."""
+    size = {"horizon": 1, "trials": 4}
+    searched, later = [], []
+    for seed in range(24):
+        tuning = jb.tune(policies.Fixed(Sweep(range(5))), ENV, **size, seed=seed)
+        searched.append(tuning.search["regret"].min())
+        later.append(jb.simulate(tuning.best, ENV, **size, seed=seed).final_regret.mean())
+    assert np.mean(searched) < 1 / 3 - 4 * standard_error(searched)
+    assert_mean(later, 1 / 3, errors=3)
 
 
 def test_dropping_hopeless_cells_keeps_the_winner():

@@ -12,29 +12,31 @@ from jaxbandits.envs import Replay
 _BY_ROW = ("actions", "rewards", "propensities", "features", "contexts")
 
 
-def half_of(env: Any, which: int, horizon: int) -> Any:
-    """`env` with half `which`, 0 or 1, of the rows of any log in it; with no log, `env` itself."""
+def halves(env: Any, horizon: int) -> tuple[Any, ...]:
+    """`env` with each half of the rows of any log in it; with no log, `env` itself twice."""
     if isinstance(env, Replay):
-        return _half_log(env, which, horizon)
+        return _split(env, horizon)
     if isinstance(env, Sweep):
-        halves = [half_of(value, which, horizon) for value in env.values]
-        same = all(new is old for new, old in zip(halves, env.values, strict=True))
-        return env if same else Sweep(halves, env.name, env.labels, env.axis)
-    if isinstance(env, Component) and "env" in (given := env.parameters()):
-        inner = half_of(given["env"], which, horizon)
-        return env if inner is given["env"] else type(env)(**given | {"env": inner})
-    return env
+        first, second = zip(*(halves(value, horizon) for value in env.values), strict=True)
+        if any(new is not old for new, old in zip(first, env.values, strict=True)):
+            return tuple(Sweep(own, env.name, env.labels, env.axis) for own in (first, second))
+    elif isinstance(env, Component) and "env" in (given := env.parameters()):
+        inner = halves(given["env"], horizon)
+        if inner[0] is not given["env"]:
+            return tuple(type(env)(**given | {"env": own}) for own in inner)
+    return env, env
 
 
-def _half_log(log: Replay, which: int, horizon: int) -> Replay:
+def _split(log: Replay, horizon: int) -> tuple[Replay, ...]:
     if horizon > log.rows // 2:
         raise RefusalError(
             f"tune chooses on half of a log's {log.rows:,} rows and reports on the other half: "
             f"use horizon={log.rows // 2}, or less."
         )
-    rows = np.sort(np.array_split(np.random.default_rng(0).permutation(log.rows), 2)[which])
     given = log.parameters()
-    given |= {name: np.asarray(given[name])[rows] for name in _BY_ROW if np.ndim(given[name])}
     if log.reward_range is None:  # both halves declare the same
         given["reward_range"] = log.spec().reward_range
-    return Replay(**given)
+    columns = {name: np.asarray(given[name]) for name in _BY_ROW if np.ndim(given[name])}
+    parts = map(np.sort, np.array_split(np.random.default_rng(0).permutation(log.rows), 2))
+    own: list[dict[str, Any]] = [{k: v[rows] for k, v in columns.items()} for rows in parts]
+    return tuple(Replay(**given | half) for half in own)

@@ -21,7 +21,7 @@ from jaxbandits.results.result import Result
 from jaxbandits.results.setup import Setup
 from jaxbandits.study import gradient
 from jaxbandits.study.batch import run_jobs
-from jaxbandits.study.held_out import half_of
+from jaxbandits.study.held_out import halves
 from jaxbandits.study.job import Job
 from jaxbandits.study.simulate import simulate
 
@@ -67,13 +67,18 @@ def tune(
 
     Args:
         trials: for each cell, or each gradient step; and for the report on fresh trials.
+        seed: the search and the report each derive their own from it, so that no later run meets
+            the trials that chose the winner.
         drop: race the cells over doubling numbers of trials, and drop each as soon as a paired
             test shows it to be worse than the leader.
         optimizer: tune by policy gradient instead, with `iterations` steps of an optax optimiser
             such as `optax.adam(0.2)`, between each sweep's lowest and highest value.
     """
     setup = Setup(policy, env, horizon, trials, seed)
-    setup = dataclasses.replace(setup, env=half_of(env, 0, setup.horizon))
+    seen, unseen = halves(env, setup.horizon)
+    # Neither is `seed`, on which the winner is likely to be run next.
+    fresh, choosing = np.random.SeedSequence(setup.seed).generate_state(2, np.uint64) >> 1
+    setup = dataclasses.replace(setup, env=seen, seed=choosing)
     grid = Grid(policy, env, RESERVED)
     if not (own := Grid(policy, None, ()).axes):
         raise RefusalError(f"{policy} has nothing to tune: give a parameter as jb.Sweep([...]).")
@@ -85,9 +90,7 @@ def tune(
         best, search = gradient.descend(setup, optimizer, iterations, progress)
     else:
         best, search = _race(setup, drop, checkpoint, progress)
-    fresh = int(np.random.SeedSequence(setup.seed).generate_state(1, np.uint64)[0] >> 1)
     folder = None if checkpoint is None else Path(checkpoint, "report")
-    unseen = half_of(env, 1, setup.horizon)
     result = simulate(
         best,
         unseen,
