@@ -1,10 +1,15 @@
+import datetime
+import math
+
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
+import pytest
 from scipy import stats
 
 import jaxbandits as jb
 from jaxbandits import Sweep, envs, policies, priors
-from jaxbandits.core.grid import Grid
+from jaxbandits.core.grid import Grid, fixed
 
 THREE = envs.Bernoulli([0.2, 0.7, 0.5])
 
@@ -99,3 +104,94 @@ def test_tuples_and_ranges_survive_a_file(tmp_path):
     jb.simulate(policies.Fixed(0), env, horizon=4, trials=1).save(tmp_path / "run.nc")
     result = jb.load(tmp_path / "run.nc")
     assert result.trajectory(0, means=result.data["means"].values[1])["regret"][-1] == 2
+
+
+def test_derived_values_stay_on_their_sweeps_axes(tmp_path):
+    gap, top = Sweep([0.1, 0.3], "gap"), Sweep([0.5, 0.7, 0.9], "top")
+    env = envs.Bernoulli([top, top - gap, top * np.sqrt(gap)])
+    result = jb.simulate(
+        policies.Fixed(gap.map(lambda g: 1 + (g > 0.2))), env, horizon=10, trials=2
+    )
+    assert result.final_regret.dims == ("gap", "top", "trial")
+    expected = [[1, 1, 1], 10 * np.array(top.values) * (1 - 0.3**0.5)]
+    np.testing.assert_allclose(result.final_regret.sel(gap=[0.1, 0.3], trial=0), expected, 1e-5)
+
+    result.save(tmp_path / "run.nc")
+    loaded = jb.load(tmp_path / "run.nc")
+    assert loaded.trajectory(1, gap=0.3, top=0.7).identical(result.trajectory(1, gap=0.3, top=0.7))
+    assert jb.extend(loaded, trials=1).data.equals(jb.extend(result, trials=1).data)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda a, b: -a + 1 - (2 - b) * a / b**2 + 2**a // 3 + 7 % b + abs(1 / a - 1),
+        lambda a, b: round(a / b, 1) + math.ceil(a / b) + np.round(a / b),
+        lambda a, b: np.maximum(np.log(a), b) + np.clip(a, 0, b) + np.float64(2) * a,
+        lambda a, b: np.where((a > 1) & (b != 3), a, -b),
+        lambda a, b: np.array([1.0, 2.0]) * a + np.linspace(0, b, 2),
+        lambda a, b: jnp.array([1.0, 2.0]) * a - b,
+        lambda a, b: [b] + [0.5] * (a - 1),
+    ],
+)
+def test_a_formula_gives_what_it_would_in_each_cell(formula):
+    a, b = Sweep([1, 2, 4], "a"), Sweep([3, 1.5], "b")
+    swept = formula(a, b)
+    for i, j in np.ndindex(3, 2):
+        expected = formula(a.values[i], b.values[j])
+        np.testing.assert_array_equal(fixed(swept, {a: i, b: j}), expected)
+
+
+def test_sweeps_that_move_together_meet_only_in_pairs():
+    a, b = Sweep([1, 2], "a", axis="pair"), Sweep([2, 1], "b", axis="pair")
+    assert (1 / (a - b)).values == (-1, 1)
+    assert a.map(max, b, 1.5).values == (2, 2)
+    assert (Sweep(np.eye(2)) * 2).values[1].tolist() == [0, 2]
+
+
+def test_a_dimension_named_after_a_parameter_holds_that_parameters_values():
+    def coordinates(policy, env=THREE):
+        return {k: v.tolist() for k, (_, v) in Grid(policy, env, ()).coordinates.items()}
+
+    power = Sweep([-1, 2])
+    assert coordinates(policies.UCB1(2.0**power)) == {"c": [0.5, 4]}
+    assert coordinates(policies.UCB1(2.0**power), envs.Gaussian([0, power])) == {"means_1": [-1, 2]}
+    for c in (power * Sweep([1, 2], "b"), 0 * power):
+        with pytest.raises(jb.RefusalError, match=r"ive Sweep\(\[-1, 2\]\) a name"):
+            coordinates(policies.UCB1(c))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "remedy"),
+    [
+        (lambda s: 1 if s > 0 else 2, "np.where"),
+        (lambda s: 1 if s == 1 else 2, "np.where"),
+        (lambda s: max(s, 1), "np.maximum"),
+        (math.log, "np.log"),
+        (range, "sweep.map"),
+        (lambda s: np.array([0.5, s]), "plain list"),
+        (lambda s: s / np.max(s), r"np.max\(sweep.values\)"),
+        (lambda s: Grid(policies.UCB1(s.map(lambda x: x * s)), THREE, ()), "a.map"),
+    ],
+)
+def test_a_sweep_is_never_taken_for_one_number(mistake, remedy):
+    with pytest.raises(jb.RefusalError, match=remedy):
+        mistake(Sweep([1, 2]))
+
+
+DAYS = [datetime.date(2026, 1, 5), datetime.date(2026, 1, 6)]
+
+
+@pytest.mark.parametrize(
+    "days",
+    [DAYS, pd.to_datetime(DAYS), np.array(DAYS, "M8[ns]"), pd.period_range(*DAYS, freq="D")],
+    ids=["dates", "timestamps", "numpy", "periods"],
+)
+def test_dates_as_labels_survive_a_file(days, tmp_path):
+    texts = ["2026-01-05", "2026-01-06"]
+    env = envs.Bernoulli([0.5, Sweep([0.1, 0.2], "day", days)], labels=days)
+    jb.simulate(policies.Fixed(1), env, horizon=10, trials=1).save(tmp_path / "run.nc")
+    loaded = jb.extend(jb.load(tmp_path / "run.nc"), trials=1)
+    assert loaded.data["day"].values.tolist() == loaded.data["label"].values.tolist() == texts
+    for day in (days[1], texts[1]):
+        np.testing.assert_allclose(loaded.trajectory(1, day=day)["regret"][-1], 3, 1e-6)

@@ -1,3 +1,4 @@
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -52,6 +53,56 @@ def test_sweeps_of_the_environment_are_averaged_over():
     np.testing.assert_allclose(tuning.search["regret"], [4.5, 3, 4.5], rtol=1e-6)
 
 
+def test_the_worst_case_has_its_own_winner():
+    env = envs.Bernoulli(Sweep([[0.9, 0.6, 0], [0.9, 0.6, 0.1], [0.4, 0.6, 0.9]]))
+    policy, size = policies.Fixed(Sweep([0, 1, 2])), {"horizon": 10, "trials": 600}
+    assert jb.tune(policy, env, **size).best.arm == 0
+    tuning = jb.tune(policy, env, **size, worst_case=True, drop=True)
+    assert tuning.best.arm == 1
+    np.testing.assert_allclose(tuning.search["regret"], [5, 3, 9], rtol=1e-6)
+    assert tuning.search["trials"].tolist() == [256, 600, 256]
+
+
+def test_a_policy_may_follow_the_environments_sweep():
+    best = Sweep([0, 2], "best")
+    env = envs.Bernoulli(best.map(lambda best: np.roll([0.9, 0.6, 0], best)))
+    tuning = jb.tune(
+        policies.Fixed((best + Sweep([1, 0, 2], "trials")) % 3), env, horizon=10, trials=2
+    )
+    np.testing.assert_allclose(tuning.search["regret"].loc[[0, 1, 2]], [0, 3, 9], rtol=1e-6)
+    assert tuning.search.index.name == "swept_trials"
+    assert tuning.best.arm.values == (0, 2)
+    assert tuning.result.final_regret.dims == ("best", "trial")
+
+
+class Coin(jb.Policy):
+    """Plays arm 0 with the given chance."""
+
+    chance: float
+    differentiable = ("chance",)
+
+    def init(self, rng):
+        return ()
+
+    def probabilities(self, state, context):
+        return jnp.stack([self.chance, 1 - self.chance])
+
+    def select(self, state, context, rng):
+        return jb.choose(self.probabilities(state, context), rng)
+
+    def update(self, state, feedback, rng):
+        return state
+
+
+def test_the_gradient_finds_the_minimax_mixture():
+    """Regrets of 0.2 (1 - p) and 0.6 p are equal at p = 1/4, and their mean is least at 0."""
+    env, size = envs.Bernoulli(Sweep([[0.7, 0.5], [0.1, 0.7]])), {"horizon": 20, "trials": 512}
+    policy, size = Coin(Sweep([0.0, 1.0])), size | {"optimizer": optax.adam(0.1, b1=0.5)}
+    assert jb.tune(policy, env, **size, iterations=24).best.chance < 0.15
+    best = jb.tune(policy, env, **size, iterations=32, worst_case=True).best
+    assert best.chance == pytest.approx(0.25, abs=0.03)  # a step moves it by up to 0.02
+
+
 class FastBoltzmann(Boltzmann):
     def select(self, state, context, rng):
         return jb.choose(self.probabilities(state, context), rng)
@@ -72,6 +123,8 @@ def test_the_policy_gradient_finds_the_grids_optimum():
     [
         (policies.UCB1(), {}, "nothing to tune"),
         (policies.UCB1(Sweep([1, 2])), {"optimizer": optax.sgd(1)}, "not smooth in c"),
+        (policies.UCB1(Sweep([1, 2])), {"worst_case": True}, "several environments"),
+        (Coin(Sweep([1, 2]) / 4), {"optimizer": optax.sgd(1)}, "of its own"),
     ],
 )
 def test_refusals(policy, options, message):

@@ -1,6 +1,7 @@
 """Components as plain data, for saved results and study files. Building one imports nothing."""
 
 import base64
+import datetime
 import difflib
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 
 from jaxbandits.core.component import Component
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.sweep import Sweep
+from jaxbandits.core.labels import label, plain
+from jaxbandits.core.sweep import Sweep, derived
 
 _LARGEST_LIST = 10_000  # a larger array is kept as its bytes
 
@@ -19,9 +21,14 @@ def describe(value: Any, sweeps: dict[Sweep, int]) -> Any:
     if isinstance(value, Component):
         given = {name: describe(part, sweeps) for name, part in value.given().items()}
         return {"type": value.type_name(), **given}
+    if isinstance(value, Sweep) and value.derived_from:
+        return {"derived": describe(value.values, sweeps), "from": describe(value.sources, sweeps)}
     if isinstance(value, Sweep):
         number = sweeps.setdefault(value, len(sweeps))
-        values, labels = describe((value.values, value.labels), sweeps)
+        values, labels = (
+            describe(value.values, sweeps),
+            value.labels and [*map(plain, value.labels)],
+        )
         return {
             "sweep": values,
             "labels": labels,
@@ -32,6 +39,8 @@ def describe(value: Any, sweeps: dict[Sweep, int]) -> Any:
     if isinstance(value, np.ndarray) and value.size > _LARGEST_LIST:
         content = base64.b64encode(value.tobytes()).decode()
         return {"base64": content, "dtype": value.dtype.str, "shape": list(value.shape)}
+    if isinstance(value, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64):
+        return label(value)
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, list | tuple):
@@ -57,6 +66,8 @@ def build(data: Any, sweeps: dict[Any, Sweep]) -> Any:
     if "sweep" in data:
         sweep = Sweep(build(data["sweep"], sweeps), data["name"], data["labels"], data["axis"])
         return sweeps.setdefault(data["id"], sweep)
+    if "derived" in data:
+        return derived(build(data["from"], sweeps), build(data["derived"], sweeps))
     if "base64" in data:
         return np.frombuffer(base64.b64decode(data["base64"]), data["dtype"]).reshape(data["shape"])
     if "mapping" in data:

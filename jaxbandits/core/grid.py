@@ -2,39 +2,48 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import operator
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
 
-from jaxbandits.core.component import Component, brief, find_sweeps
+from jaxbandits.core.component import Component, find_sweeps
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
+from jaxbandits.core.labels import label
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.sweep import Sweep
+from jaxbandits.core.sweep import Places, Sweep, fixed_at
+
+Path = tuple[str, ...]
 
 
 class Grid:
-    """Named axes, in the order of the fields: the policy's sweeps, then the environment's.
+    """Named axes, in the order of the fields: the policy's, the environment's, the horizon's.
 
     Attributes:
+        names: the name of each sweep that was listed by hand, and not derived from others.
         axes: each dimension's sweeps; several, where they move together.
         coordinates: for xarray, by name: the dimension, and the values along it.
-        env_axes: the dimensions along which the environment changes.
+        env_axes: the dimensions along which the environment or the horizon changes.
     """
 
     def __init__(
-        self, policy: Policy | Sweep, env: Environment | Sweep | None, reserved: Collection[str]
+        self,
+        policy: Policy | Sweep,
+        env: Environment | Sweep | None,
+        reserved: Collection[str],
+        horizon: int | Sweep | None = None,
     ) -> None:
         self.policy, self.env = policy, env
-        paths: dict[Sweep, tuple[str, ...]] = {}
-        for path, sweep in find_sweeps({"policy": policy, "env": env}):
-            paths.setdefault(sweep, path)
-        shared = {sweep.axis for sweep in paths if sweep.axis}
+        uses = _uses({"policy": policy, "env": env, "horizon": horizon})
+        shared = {sweep.axis for sweep in uses if sweep.axis}
         if clashes := shared & set(reserved):
             raise RefusalError(
                 f"Sweep(axis={clashes.pop()!r}): results use that name; choose another."
             )
+        paths = {sweep: path for sweep, (path, _) in uses.items()}
         self.names = dict(zip(paths, _names(paths, {*reserved, *shared}), strict=True))
 
         self.axes: dict[str, list[Sweep]] = {}
@@ -46,19 +55,22 @@ class Grid:
             if len(sweep) != len(members[0]):
                 raise RefusalError(f"The sweeps on axis {axis!r} differ in length: {members}.")
             self.coordinates[axis] = (axis, np.arange(len(sweep)))
-            self.coordinates[name] = (axis, _coordinate(name, sweep))
+            self.coordinates[name] = (axis, _coordinate(name, sweep, uses[sweep][1]))
         self.shape = tuple(len(members[0]) for members in self.axes.values())
         self.size = math.prod(self.shape)
-        self.env_axes = list({s.axis or self.names[s]: None for _, s in find_sweeps(env)})
+        self.env_axes = self.axes_of((env, horizon))
+
+    def axes_of(self, value: Any) -> list[str]:
+        return list({source.axis or self.names[source]: None for source in sources_in(value)})
+
+    def places(self, index: Sequence[SupportsIndex]) -> Places:
+        pairs = zip(self.axes.values(), index, strict=True)
+        return {members[0].dimension: operator.index(i) for members, i in pairs}
 
     def cell(self, index: Sequence[SupportsIndex]) -> tuple[Policy, Environment]:
         """The policy and environment at one index, built and so checked like any other."""
-        places = zip(self.axes.values(), index, strict=True)
-        return self.at({sweep: sweep.values[i] for members, i in places for sweep in members})
-
-    def at(self, chosen: Mapping[Sweep, Any]) -> tuple[Policy, Environment]:
-        """The policy and environment with the chosen value in each sweep's place."""
-        return _substitute(self.policy, chosen), _substitute(self.env, chosen)
+        places = self.places(index)
+        return fixed(self.policy, places), fixed(self.env, places)
 
     def cells(self) -> Iterator[tuple[Policy, Environment]]:
         return map(self.cell, itertools.product(*map(range, self.shape)))
@@ -66,33 +78,67 @@ class Grid:
     def locate(self, selection: Mapping[str, Any]) -> tuple[int, ...]:
         """The index of the cell with the given coordinate on each axis."""
         if set(selection) != set(self.axes):
-            wanted = ", ".join(f"{name}=..." for name in self.axes) or "no cell: nothing is swept"
-            raise RefusalError(f"Name {wanted}; got {sorted(selection)}.")
+            names = ", ".join(f"{name}=..." for name in self.axes) or "no cell: nothing is swept"
+            raise RefusalError(f"Name {names}; got {sorted(selection)}.")
         index = []
         for name in self.axes:
             value, known = selection[name], self.coordinates[name][1].tolist()
-            label = value if np.ndim(value) == 0 and value in known else _label(value)
-            if label not in known:
+            wanted = value if np.ndim(value) == 0 and value in known else label(value)
+            if wanted not in known:
                 raise RefusalError(f"{name}={value!r} is not in the sweep: choose from {known}.")
-            index.append(known.index(label))
+            index.append(known.index(wanted))
         return tuple(index)
 
 
-def _substitute(value: Any, chosen: Mapping[Sweep, Any]) -> Any:
+def sources_in(value: Any) -> list[Sweep]:
+    return list({source: None for _, sweep in find_sweeps(value) for source in sweep.sources})
+
+
+def fixed(value: Any, places: Places) -> Any:
+    """`value` with its sweeps held at `places`. Those along other dimensions remain."""
+    return substitute(value, lambda sweep: fixed_at(sweep, places))
+
+
+def substitute(value: Any, choose: Callable[[Sweep], Any]) -> Any:
     if isinstance(value, Sweep):
-        return chosen.get(value, value)
+        return choose(value)
     if isinstance(value, Component):
         given = value.parameters()
-        parts = _substitute(given, chosen)
+        parts = substitute(given, choose)
         return value if parts is given else type(value)(**parts)
     if not any(find_sweeps(value)):
         return value  # the same object, so that cells share a large array
     if isinstance(value, dict):
-        return {name: _substitute(part, chosen) for name, part in value.items()}
-    return type(value)(_substitute(part, chosen) for part in value)
+        return {name: substitute(part, choose) for name, part in value.items()}
+    return type(value)(substitute(part, choose) for part in value)
 
 
-def _names(paths: Mapping[Sweep, tuple[str, ...]], reserved: Collection[str]) -> list[str]:
+def _uses(study: Mapping[str, Any]) -> dict[Sweep, tuple[Path, Sweep]]:
+    """For each source, the parameter that would name it, and the sweep that gives its values.
+
+    A dimension named after a parameter must hold that parameter's values, not their source's.
+    """
+    found: dict[Sweep, list[tuple[Path, Sweep]]] = {}
+    for path, sweep in find_sweeps(study):
+        if any(find_sweeps(sweep.values)):
+            raise RefusalError(
+                f"The sweep of {'.'.join(path)} has sweeps inside its values: use jb.compare, or "
+                "give map all of them, as in a.map(function, b)."
+            )
+        for source in sweep.sources:
+            found.setdefault(source, []).append((path, sweep))
+    uses = {}
+    for source, own in found.items():
+        path, sweep = min(own, key=lambda use: len(use[1].derived_from))
+        if not source.name and len(sweep.sources) > 1:
+            raise RefusalError(
+                f"{'.'.join(path)} is worked out from several sweeps: give {source} a name=."
+            )
+        uses[source] = (path, source if source.name else sweep)
+    return uses
+
+
+def _names(paths: Mapping[Sweep, Path], reserved: Collection[str]) -> list[str]:
     given = [sweep.name for sweep in paths if sweep.name]
     for name in given:
         if name in reserved:
@@ -113,29 +159,21 @@ def _names(paths: Mapping[Sweep, tuple[str, ...]], reserved: Collection[str]) ->
     return names
 
 
-def _spellings(path: tuple[str, ...]) -> list[str]:
+def _spellings(path: Path) -> list[str]:
     """From plain to fully qualified: a, policy_a, policy_prior_a."""
     last_field = max(i for i, part in enumerate(path) if not part.isdigit())
     plain = "_".join(path[last_field:])
-    return [plain, f"{path[0]}_{plain}", "_".join(path)]
+    # A dict's key can be any text, and a saved file's names cannot.
+    return [re.sub(r"\W", "_", name) for name in (plain, f"{path[0]}_{plain}", "_".join(path))]
 
 
-def _coordinate(name: str, sweep: Sweep) -> np.ndarray:
-    if any(find_sweeps(sweep.values)):
-        raise RefusalError(f"The sweep of {name} has sweeps inside its values: use jb.compare.")
-    values = sweep.labels or sweep.values
+def _coordinate(name: str, source: Sweep, shown: Sweep) -> np.ndarray:
+    values = source.labels or shown.values
     numeric = all(isinstance(value, int | float) for value in values)
-    labels = np.array(values if numeric else [_label(value) for value in values])
-    if sweep.axis or len(set(labels.tolist())) == len(labels):
+    labels = np.array(values if numeric else [label(value) for value in values])
+    if source.axis or len(set(labels.tolist())) == len(labels):
         return labels
     if numeric:
-        raise RefusalError(f"The sweep of {name} repeats a value: {sweep}. Give each once.")
-    return np.array([f"{position}: {label}" for position, label in enumerate(labels)])
-
-
-def _label(value: Any) -> str:
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    if type(value) is tuple:  # a saved file gives it back as a list
-        value = list(value)
-    return str(value) if isinstance(value, str | list) else brief(value)
+        remedy = "Give each once" if shown is source else f"Give {source} a name="
+        raise RefusalError(f"The sweep of {name} repeats a value: {shown}. {remedy}.")
+    return np.array([f"{position}: {text}" for position, text in enumerate(labels)])

@@ -1,16 +1,27 @@
 """The base of environments whose arms can be named."""
 
+from collections.abc import Iterable
 from typing import Any, cast
 
 import numpy as np
 
+from jaxbandits.core.component import find_sweeps
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.labels import label
 
 
 class Labelled(Environment):
     """Subclasses declare `labels`."""
 
     labels = cast(Any, None)
+
+    def __post_init__(self) -> None:
+        given = self.labels
+        listed = isinstance(given, Iterable) and not isinstance(given, str | set | dict)
+        if listed and not any(find_sweeps(given)):  # a saved file holds only numbers and text
+            texts = [x if isinstance(x, str | int | float | np.number) else label(x) for x in given]
+            object.__setattr__(self, "labels", texts)
+        super().__post_init__()
 
     def arm_labels(self) -> tuple[str, ...] | None:
         return None if self.labels is None else tuple(map(str, self.labels))

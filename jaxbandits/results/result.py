@@ -13,7 +13,7 @@ from jaxbandits.core.description import suggestion
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import count_argument
 from jaxbandits.core.storage import PathLike
-from jaxbandits.results import cells, files, statistics
+from jaxbandits.results import cells, files, statistics, tables
 from jaxbandits.results.setup import Setup
 from jaxbandits.results.trajectory import recompute
 
@@ -101,13 +101,8 @@ class Findings(abc.ABC):
         heading = f"<p>{html.escape(self.heading())}</p>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}</div>'
 
-    def _stacked(self, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-        parts, keys = [], {"policy": None}
-        for name, data in self.datasets().items():
-            dimensions = cells.sweep_dimensions(data)
-            parts.append(tables[name].reset_index(drop=not dimensions).assign(policy=name))
-            keys |= dict.fromkeys(dimensions)
-        return pd.concat(parts).set_index(list(keys))
+    def _stacked(self, columns: Mapping[str, tables.Columns]) -> pd.DataFrame:
+        return tables.stacked(columns)
 
 
 class Result(Findings):
@@ -182,9 +177,9 @@ class Result(Findings):
         """Write a netCDF file that `jb.load` and `xarray.open_dataset` read."""
         files.write_one(self.data, path)
 
-    def _stacked(self, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-        (table,) = tables.values()
-        return table if cells.sweep_dimensions(self.data) else super()._stacked(tables)
+    def _stacked(self, columns: Mapping[str, tables.Columns]) -> pd.DataFrame:
+        (own,) = columns.values()
+        return tables.table(own) if cells.sweep_dimensions(self.data) else tables.stacked(columns)
 
 
 class Comparison(Findings, Mapping[str, Result]):

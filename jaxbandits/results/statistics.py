@@ -11,7 +11,7 @@ from scipy import special
 
 from jaxbandits.core.description import suggestion
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.results import cells, intervals
+from jaxbandits.results import cells, intervals, tables
 
 _MOST_PAIRS = 5000
 _NOT_SUMMARISED = ("simple_regret", "log_error")
@@ -43,19 +43,20 @@ def critical_value(level: float, trials: int, comparisons: int = 1) -> float:
     return float(-special.stdtrit(trials - 1, intervals.side(level) / comparisons))
 
 
-def summarise(data: xr.Dataset, level: float) -> pd.DataFrame:
-    """One row a cell of the sweep."""
+def summarise(data: xr.Dataset, level: float) -> tables.Columns:
     columns = _estimate(outcome(data).rename(_plain(outcome(data))), level, shared_error(data))
     for name, values in data.data_vars.items():  # reward, and whatever the environment reports
         if values.dims[-1:] == ("trial",) and name not in (outcome(data).name, *_NOT_SUMMARISED):
             mean = _plain(values)
+            while {mean, f"{mean}_se"} & set(columns):
+                mean = f"reported_{mean}"
             columns |= {mean: values.mean("trial"), f"{mean}_se": standard_error(values)}
     if "optimal_rate" in data and data["step"][-1] == data.attrs["horizon"]:
         columns["optimal_rate"] = data["optimal_rate"].isel(step=-1, drop=True)
-    return _table(columns, cells.sweep_dimensions(data))
+    return columns
 
 
-def risk(data: xr.Dataset, tail: float, level: float) -> pd.DataFrame:
+def risk(data: xr.Dataset, tail: float, level: float) -> tables.Columns:
     if not 0 < tail < 1:
         raise RefusalError(f"tail={tail!r} must be between 0 and 1, such as 0.05.")
     regret = require(data, "final_regret")
@@ -77,7 +78,7 @@ def risk(data: xr.Dataset, tail: float, level: float) -> pd.DataFrame:
         low, high = intervals.of_rare_mean(gaps.values, trials, level, largest)
         # Where no trial locked on, nothing says what one would cost.
         columns |= _bounds("simple_regret", wrong, (low, np.where(largest == 0, np.inf, high)))
-    return _table(columns, cells.sweep_dimensions(data))
+    return columns
 
 
 def quantiles(values: xr.DataArray, shares: Sequence[float], level: float) -> xr.Dataset:
@@ -86,7 +87,7 @@ def quantiles(values: xr.DataArray, shares: Sequence[float], level: float) -> xr
     A bound that the sample is too small to give is infinite.
     """
     found = _order_statistics(values, shares, level)
-    clashes = {name: f"swept_{name}" for name in found if name in values.coords}
+    clashes = tables.renamed(values.coords, found)
     return xr.Dataset({name: part.rename(clashes) for name, part in found.items()})
 
 
@@ -134,13 +135,14 @@ def differences(
 
     first = next(iter(results.values()))
     shared, trials = cells.env_dimensions(first), first.sizes["trial"]
-    tables = {}
+    parts = {}
     for pair in pairs:
         ours, theirs = (rivals[name] for name in pair)
         gap = xr.DataArray(ours - theirs, {d: first[d].values for d in shared}, (*shared, "trial"))
         error = whole_error(gap, np.hypot(*(floors[name] for name in pair)))
-        tables[pair] = _table({"difference": gap.mean("trial"), "se": error}, shared)
-    table = pd.concat(tables, names=["policy", "against"])
+        columns = {"difference": gap.mean("trial"), "se": error}
+        parts[pair] = tables.table(columns, beside=("low", "high", "p_value"))
+    table = pd.concat(parts, names=["policy", "against"])
     table = table if shared else table.droplevel(-1)
 
     margin = critical_value(level, trials, len(table)) * table["se"]
@@ -184,10 +186,3 @@ def _bounds(name: str, like: xr.DataArray, bounds: intervals.Interval) -> dict[s
 
 def _plain(values: xr.DataArray) -> str:
     return str(values.name).removeprefix("final_")
-
-
-def _table(columns: Mapping[str, xr.DataArray], dimensions: Sequence[str]) -> pd.DataFrame:
-    if not dimensions:
-        return pd.DataFrame({name: [float(column)] for name, column in columns.items()})
-    table = xr.Dataset(columns).to_dataframe(list(dimensions))
-    return table[[name for name in table if name not in columns] + list(columns)]

@@ -6,7 +6,7 @@ engine runs it like any other.
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -22,18 +22,19 @@ from jaxbandits.core import arms
 from jaxbandits.core.component import find_sweeps
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, Real, count_argument, derived
-from jaxbandits.core.grid import Grid
+from jaxbandits.core.grid import Grid, substitute
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.sweep import Sweep
-from jaxbandits.results import statistics
-from jaxbandits.results.dataset import RESERVED
+from jaxbandits.results import tables
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.batch import run_jobs
 from jaxbandits.study.job import Job
+from jaxbandits.study.losses import losses_of
 
 _NUDGE = 1e-6
+_UPDATES, _SCORE = "count of updates", "score "  # no sweep can have a space in its name
 
 
 class Scores(NamedTuple):
@@ -92,7 +93,7 @@ class Scored(Policy):
         return Scores(learn(self.policy, state.inner), tangents, totals, state.updates + 1)
 
     def report(self, state: Scores) -> dict[str, Array]:
-        return {"updates": state.updates} | {f"score_{n}": s for n, s in enumerate(state.scores)}
+        return {_UPDATES: state.updates} | {f"{_SCORE}{n}": s for n, s in enumerate(state.scores)}
 
     def _derivatives(
         self, function: Callable[..., PyTree], state: Scores
@@ -102,52 +103,73 @@ class Scored(Policy):
 
 
 def descend(
-    setup: Setup, optimizer: optax.GradientTransformation, iterations: int, progress: bool | None
+    setup: Setup,
+    grid: Grid,
+    worst_case: bool,
+    optimizer: optax.GradientTransformation,
+    iterations: int,
+    progress: bool | None,
 ) -> tuple[Policy, pd.DataFrame]:
     """The policy at the mean of the last quarter of the steps, and a row for each step."""
-    iterations, grid = count_argument("iterations", iterations), Grid(setup.policy, None, RESERVED)
-    _require_smooth(setup)
+    iterations = count_argument("iterations", iterations)
+    names = {s: name for s, name in grid.names.items() if (s.axis or name) not in grid.env_axes}
+    _require_smooth(setup, names)
 
     def values_at(position: np.ndarray) -> dict[Sweep, float]:
-        return {s: _between(s, special.expit(x)) for s, x in zip(grid.names, position, strict=True)}
+        return {s: _between(s, special.expit(x)) for s, x in zip(names, position, strict=True)}
 
-    position, positions, rows = np.zeros(len(grid.names)), [], []
+    def policy_at(position: np.ndarray) -> Policy:
+        values = values_at(position)
+        return substitute(setup.policy, lambda sweep: values.get(sweep, sweep))
+
+    position, positions, rows, outcomes = np.zeros(len(names)), [], [], []
     memory = optimizer.init(jnp.asarray(position))
     for number in tqdm(range(iterations), disable=progress is False, delay=0 if progress else 2):
-        policy = grid.at(values_at(position))[0]
-        nudges = position + _NUDGE * np.eye(len(position))
-        scored = Scored(policy, tuple(grid.at(values_at(x))[0] for x in nudges), _NUDGE)
+        policy, nudges = policy_at(position), position + _NUDGE * np.eye(len(position))
+        scored = Scored(policy, tuple(map(policy_at, nudges)), _NUDGE)
         stage = dataclasses.replace(setup, policy=scored, trials=(number + 1) * setup.trials)
         job = Job(stage, [setup.horizon], first_trial=number * setup.trials)
         data = run_jobs({"": job}, False, None)[""]
-        if (data["updates"] != setup.horizon).any():
+        if (data[_UPDATES] != setup.horizon).any():
             raise RefusalError(
                 "Tuning by gradient needs each action's feedback: leave optimizer out."
             )
 
-        values = statistics.outcome(data)
-        loss = (values - values.mean("trial")) * (1 if values.name == "final_regret" else -1)
-        slope = [float((loss * data[f"score_{n}"]).mean()) for n in range(len(position))]
+        found = losses_of(data, 1, worst_case=True)  # each environment has its own scores
+        (losses,) = found.values
+        means = losses.mean(1, keepdims=True)
+        cases = [means.argmax()] if worst_case else slice(None)
+        scores = [data[f"{_SCORE}{n}"].values.reshape(losses.shape) for n in range(len(names))]
+        slope = [float(((losses - means) * score)[cases].mean()) for score in scores]
         if not np.isfinite(slope).all():
             raise RefusalError(f"The gradient at {policy} is not finite: narrow the sweeps.")
-        row = {grid.names[sweep]: value for sweep, value in values_at(position).items()}
-        rows.append(row | {str(values.name).removeprefix("final_"): float(values.mean())})
+        rows.append({names[sweep]: value for sweep, value in values_at(position).items()})
+        outcomes.append(found.sign * float(means[cases].mean()))
         change, memory = optimizer.update(jnp.asarray(slope), memory, jnp.asarray(position))
         position = position + np.asarray(change)
         positions.append(position)
+    changes = tables.renamed(names.values(), (found.name, "iteration"))
+    search = pd.DataFrame(rows).rename(columns=changes).assign(**{found.name: outcomes})
     settled = np.mean(positions[-max(iterations // 4, 1) :], 0)
-    return grid.at(values_at(settled))[0], pd.DataFrame(rows).rename_axis("iteration")
+    return policy_at(settled), search.rename_axis("iteration")
 
 
-def _require_smooth(setup: Setup) -> None:
+def _require_smooth(setup: Setup, tuned: Collection[Sweep]) -> None:
     if setup.trials < 2:
         raise RefusalError("A gradient needs at least two trials, and thousands to be of use.")
     smooth = getattr(setup.policy, "differentiable", ())
     for path, sweep in find_sweeps(setup.policy):
+        if not any(source in tuned for source in sweep.sources):
+            continue
         if not path or path[0] not in smooth:
             raise RefusalError(
                 f"{type(setup.policy).__name__}'s choices are not smooth in {'.'.join(path)}; they "
                 f"are in {list(smooth)}. Leave optimizer out, to search a grid."
+            )
+        if sweep.derived_from:
+            raise RefusalError(
+                f"{'.'.join(path)} is worked out from another sweep, and so is known only at its "
+                "values: give it a Sweep([lowest, highest]) of its own, or leave optimizer out."
             )
         if not all(isinstance(v, int | float) for v in sweep.values) or len(set(sweep.values)) < 2:
             raise RefusalError(f"{sweep} must give the lowest and the highest value to consider.")

@@ -1,5 +1,6 @@
 """Splits each log in two, so that a choice made on one half is judged on the other."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,9 @@ def halves(env: Any, horizon: int) -> tuple[Any, ...]:
     if isinstance(env, Replay):
         return _split(env, horizon)
     if isinstance(env, Sweep):
-        first, second = zip(*(halves(value, horizon) for value in env.values), strict=True)
-        if any(new is not old for new, old in zip(first, env.values, strict=True)):
-            return tuple(Sweep(own, env.name, env.labels, env.axis) for own in (first, second))
+        pairs = env.map(halves, horizon)
+        if any(first is not second for first, second in pairs.values):
+            return tuple(pairs.map(operator.getitem, which) for which in (0, 1))
     elif isinstance(env, Component) and "env" in (given := env.parameters()):
         inner = halves(given["env"], horizon)
         if inner[0] is not given["env"]:

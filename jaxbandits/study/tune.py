@@ -1,7 +1,9 @@
 """Chooses a policy's parameters on one set of trials, and reports them on another."""
 
 import dataclasses
+import itertools
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +13,11 @@ import xarray as xr
 
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.grid import Grid
+from jaxbandits.core.grid import Grid, fixed, sources_in
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.storage import PathLike
-from jaxbandits.core.sweep import Sweep
-from jaxbandits.results import statistics
+from jaxbandits.core.sweep import Sweep, derived, positions
+from jaxbandits.results import statistics, tables
 from jaxbandits.results.dataset import RESERVED
 from jaxbandits.results.result import Result
 from jaxbandits.results.setup import Setup
@@ -23,6 +25,7 @@ from jaxbandits.study import gradient
 from jaxbandits.study.batch import run_jobs
 from jaxbandits.study.held_out import halves
 from jaxbandits.study.job import Job
+from jaxbandits.study.losses import losses_of
 from jaxbandits.study.simulate import simulate
 
 _FIRST_ROUND = 256
@@ -54,6 +57,7 @@ def tune(
     horizon: int,
     trials: int,
     seed: int = 0,
+    worst_case: bool = False,
     drop: bool = False,
     optimizer: optax.GradientTransformation | None = None,
     iterations: int = 100,
@@ -62,13 +66,14 @@ def tune(
 ) -> Tuning:
     """Find the values of the policy's sweeps with the least mean regret.
 
-    Sweeps in `env` are averaged over. On a log, reward is maximised on a random half of the
-    rows, and reported on the other half.
+    Sweeps in `env` are averaged over. Where the policy uses one of them too, `best` still does. On
+    a log, reward is maximised on a random half of the rows, and reported on the other half.
 
     Args:
         trials: for each cell, or each gradient step; and for the report on fresh trials.
         seed: the search and the report each derive their own from it, so that no later run meets
             the trials that chose the winner.
+        worst_case: minimise the highest mean regret among the cells of those sweeps instead.
         drop: race the cells over doubling numbers of trials, and drop each as soon as a paired
             test shows it to be worse than the leader.
         optimizer: tune by policy gradient instead, with `iterations` steps of an optax optimiser
@@ -80,16 +85,19 @@ def tune(
     fresh, choosing = np.random.SeedSequence(setup.seed).generate_state(2, np.uint64) >> 1
     setup = dataclasses.replace(setup, env=seen, seed=choosing)
     grid = Grid(policy, env, RESERVED)
-    if not (own := Grid(policy, None, ()).axes):
-        raise RefusalError(f"{policy} has nothing to tune: give a parameter as jb.Sweep([...]).")
-    if len(own) + len(grid.env_axes) != len(grid.axes):
-        raise RefusalError("A sweep moves both the policy and the environment: give each its own.")
+    if len(grid.axes) == len(grid.env_axes):
+        raise RefusalError(
+            f"{policy} has nothing to tune: give a parameter as jb.Sweep([...]), on an axis that "
+            "the environment does not share."
+        )
+    if worst_case and not grid.env_axes:
+        raise RefusalError("A worst case needs several environments: sweep env, or leave it out.")
     if optimizer is not None:
         if drop or checkpoint is not None:
             raise RefusalError("drop and checkpoint apply to a grid: leave them or optimizer out.")
-        best, search = gradient.descend(setup, optimizer, iterations, progress)
+        best, search = gradient.descend(setup, grid, worst_case, optimizer, iterations, progress)
     else:
-        best, search = _race(setup, drop, checkpoint, progress)
+        best, search = _race(setup, grid, worst_case, drop, checkpoint, progress)
     folder = None if checkpoint is None else Path(checkpoint, "report")
     result = simulate(
         best,
@@ -104,41 +112,56 @@ def tune(
 
 
 def _race(
-    setup: Setup, drop: bool, checkpoint: PathLike | None, progress: bool | None
+    setup: Setup,
+    grid: Grid,
+    worst_case: bool,
+    drop: bool,
+    checkpoint: PathLike | None,
+    progress: bool | None,
 ) -> tuple[Policy, pd.DataFrame]:
-    grid = Grid(setup.policy, None, RESERVED)
+    own = {axis: sweeps[0] for axis, sweeps in grid.axes.items() if axis not in grid.env_axes}
+    policies = [fixed(setup.policy, places) for places in positions(own.values())]
     rounds = max(math.ceil(math.log2(setup.trials / _FIRST_ROUND)), 0) if drop else 0
     ends = [_FIRST_ROUND * 2**n for n in range(rounds)] + [setup.trials]
-    policies = [policy for policy, _ in grid.cells()]
-    alive, losses = np.arange(grid.size), np.empty((grid.size, 0))
-    means, errors, counts = np.zeros((3, grid.size))
-    for end in ends:
-        entrants = Sweep([policies[i] for i in alive], "contender_", alive)
+    alive, parts = np.arange(len(policies)), []
+    means, errors, counts = np.zeros((3, len(policies)))
+    for start, end in itertools.pairwise([0, *ends]):
+        entrants = _entrants(setup, {int(number): policies[number] for number in alive})
         stage = dataclasses.replace(setup, policy=entrants, trials=end)
-        job = Job(stage, [setup.horizon], first_trial=losses.shape[1])
+        job = Job(stage, [setup.horizon], first_trial=start)
         folder = None if checkpoint is None else Path(checkpoint, f"round-{end}")
-        data = run_jobs({"": job}, progress, folder)[""]
-        values = statistics.outcome(data)
-        if values.isnull().any():
-            raise RefusalError("Some trials used no row of the log: tune on a longer horizon.")
-        sign = 1 if values.name == "final_regret" else -1
-        new = sign * values.values.reshape(len(alive), -1, values.sizes["trial"]).mean(1)
-        losses = np.concatenate([losses, new], 1)
-        shared = np.broadcast_to(statistics.shared_error(data), values.shape[:-1])
-        errors[alive] = np.hypot(_error(losses), shared.reshape(len(alive), -1).mean(1))
-        means[alive], counts[alive] = losses.mean(1), end
+        new = losses_of(run_jobs({"": job}, progress, folder)[""], len(alive), worst_case)
+        parts.append(new.values)
+        losses = np.concatenate(parts, 2)  # [contender, case, trial]
+        hardest = np.arange(len(alive)), losses.mean(2).argmax(1)
+        worst = losses[hardest]
+        errors[alive] = np.hypot(_error(worst), new.shared_error[hardest])
+        means[alive], counts[alive] = worst.mean(1), end
         if end < setup.trials:
-            behind = losses - losses[losses.mean(1).argmin()]
-            margin = statistics.critical_value(_LEVEL, end, rounds * grid.size)
-            kept = behind.mean(1) <= margin * _error(behind)
-            alive, losses = alive[kept], losses[kept]
+            # A contender is out once its hardest case is worse than each of the leader's.
+            behind = worst[:, None] - losses[means[alive].argmin()]
+            margin = statistics.critical_value(
+                _LEVEL, end, rounds * len(policies) * losses.shape[1]
+            )
+            kept = (behind.mean(2) <= margin * _error(behind)).any(1)
+            alive, parts = alive[kept], [losses[kept]]
 
-    places = dict(zip(grid.axes, np.unravel_index(range(grid.size), grid.shape), strict=True))
-    columns = {name: labels[places[axis]] for name, (axis, labels) in grid.coordinates.items()}
-    measure = str(values.name).removeprefix("final_")
-    columns |= {measure: sign * means, f"{measure}_se": errors, "trials": counts.astype(int)}
-    return policies[alive[means[alive].argmin()]], pd.DataFrame(columns).set_index(list(grid.axes))
+    coordinates = {name: pair for name, pair in grid.coordinates.items() if pair[0] in own}
+    shape = [len(sweep) for sweep in own.values()]
+    found = {new.name: new.sign * means, f"{new.name}_se": errors, "trials": counts.astype(int)}
+    columns = {k: xr.DataArray(v.reshape(shape), coordinates, list(own)) for k, v in found.items()}
+    return policies[alive[means[alive].argmin()]], tables.table(columns)
 
 
-def _error(rows: np.ndarray) -> np.ndarray:
-    return statistics.standard_error(xr.DataArray(rows, dims=("cell", "trial"))).values
+def _entrants(setup: Setup, policies: Mapping[int, Policy]) -> Sweep:
+    """One sweep of the policies, each of which may still follow the environment's sweeps."""
+    numbers = Sweep(list(policies), "contender_")
+    followed = {source.dimension for source in sources_in(setup.policy)}
+    shared = [source for source in sources_in(setup.env) if source.dimension in followed]
+    cells = itertools.product(policies.values(), positions(shared))
+    return derived([numbers, *shared], itertools.starmap(fixed, cells))
+
+
+def _error(losses: np.ndarray) -> np.ndarray:
+    values = xr.DataArray(losses)
+    return statistics.standard_error(values.rename({values.dims[-1]: "trial"})).values
