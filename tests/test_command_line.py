@@ -140,3 +140,38 @@ def test_own_classes_shared_sweeps_and_random_search(tmp_path):
     assert jobs["random"].grid.shape == (50, 2)
     assert 0.2 <= min(drawn.epsilon.values) < max(drawn.epsilon.values) <= 0.4
     assert drawn.epsilon.values != drawn.step_size.values
+
+
+def test_formulas_and_figure_options(command, tmp_path, monkeypatch):
+    drawn, plot = [], jb.Comparison.plot
+    monkeypatch.setattr(jb.Comparison, "plot", lambda *a, **k: drawn.append(plot(*a, **k)))
+    study = """horizon = 10
+        trials = 2
+        sweeps.gap = { sweep = [0.1, 0.4] }
+        environment = { type = "Bernoulli", means = [0.5, { formula = "0.5 - gap" }, 0] }
+        policies.fixed = { type = "Fixed", arm.sweep = [1, 2], arm.name = "k" }
+        [figures.gaps]
+        x = "gap"
+        colors = { "fixed, k=2" = "red" }
+        bounds = { most = "min(20 * gap, 2 ** 2.5)" }
+        """
+    (tmp_path / "study.toml").write_text(study)
+    assert "gaps.png" in command("run", "study.toml", "--out", "o")
+    options = "--x gap --color 2=red --bound most=min(20*g,2**2.5) --out a.png"
+    assert "Wrote" in command("plot", "o", *options.split())
+    for ax in drawn:
+        values = np.array([line.get_ydata() for line in ax.lines], float)
+        np.testing.assert_allclose(values, [[1, 4], [5, 5], [2, 32**0.5]], rtol=1e-6)
+        assert ax.lines[1].get_color() == "red"
+    options = "--cell gap=0.4 --cell k=1 --unit day --unit-steps 5 --out b.png"
+    command("plot", "o", *options.split())
+    np.testing.assert_allclose(drawn[-1].lines[0].get_xydata()[-1], [2, 4], rtol=1e-6)
+
+    for old, new, message in [
+        ('x = "gap"', 'x = "gaps"', "line 7, figures.gaps.x"),
+        ("0.5 - gap", "gap.values", "is not a formula"),
+        ("0.5 - gap", "0.5 - gaps", "Did you mean 'gap'"),
+        ("20 * gap", "m * gap", "one variable"),
+    ]:
+        (tmp_path / "study.toml").write_text(study.replace(old, new))
+        assert message in command("run", "study.toml", "--out", "other")

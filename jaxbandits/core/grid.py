@@ -1,5 +1,6 @@
 """The cells that the sweeps inside a policy and an environment span."""
 
+import contextlib
 import itertools
 import math
 import operator
@@ -80,14 +81,19 @@ class Grid:
         if set(selection) != set(self.axes):
             names = ", ".join(f"{name}=..." for name in self.axes) or "no cell: nothing is swept"
             raise RefusalError(f"Name {names}; got {sorted(selection)}.")
-        index = []
-        for name in self.axes:
-            value, known = selection[name], self.coordinates[name][1].tolist()
-            wanted = value if np.ndim(value) == 0 and value in known else label(value)
-            if wanted not in known:
-                raise RefusalError(f"{name}={value!r} is not in the sweep: choose from {known}.")
-            index.append(known.index(wanted))
-        return tuple(index)
+        known = {name: self.coordinates[name][1].tolist() for name in self.axes}
+        return tuple(position(name, known[name], selection[name]) for name in self.axes)
+
+
+def position(name: str, known: list[Any], value: Any) -> int:
+    """Where `value` is among a dimension's coordinates. 0.3 finds 0.1 * 3."""
+    if np.ndim(value) == 0 and value in known:
+        return known.index(value)
+    for place, own in enumerate(known):
+        with contextlib.suppress(TypeError, ValueError):  # a command line gives numbers as text
+            if label(own) == label(value) or math.isclose(own, float(value), rel_tol=1e-12):
+                return place
+    raise RefusalError(f"{name}={value!r} is not in the sweep: choose from {known}.")
 
 
 def sources_in(value: Any) -> list[Sweep]:
@@ -176,4 +182,4 @@ def _coordinate(name: str, source: Sweep, shown: Sweep) -> np.ndarray:
     if numeric:
         remedy = "Give each once" if shown is source else f"Give {source} a name="
         raise RefusalError(f"The sweep of {name} repeats a value: {shown}. {remedy}.")
-    return np.array([f"{position}: {text}" for position, text in enumerate(labels)])
+    return np.array([f"{place}: {text}" for place, text in enumerate(labels)])

@@ -3,15 +3,27 @@
 import collections
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from jaxbandits.core.description import suggestion
 from jaxbandits.core.errors import RefusalError
+from jaxbandits.core.grid import position
+from jaxbandits.core.labels import label
+
+Results = Mapping[str, xr.Dataset]
 
 _MOST_TYPED = 9  # digits
+_BARE = ("policy", "label")  # whose values say enough
+_WHOLE = ("trial", "step")
+
+
+class Cell(NamedTuple):
+    name: str
+    parts: dict[str, str]  # the policy's name, and each sweep's value as text
+    data: Any
 
 
 def sweep_dimensions(data: xr.Dataset) -> list[str]:
@@ -31,46 +43,63 @@ def policy_dimensions(data: xr.Dataset) -> list[str]:
     return [d for d in sweep_dimensions(data) if d not in env_dimensions(data)]
 
 
-def parameters_along(data: xr.Dataset, dimension: str) -> list[str]:
+def horizon(data: xr.Dataset) -> xr.DataArray:
+    """Each cell's."""
+    return data["final_step"] if "final_step" in data else xr.DataArray(data.attrs["horizon"])
+
+
+def at_horizon(data: xr.Dataset, curve: xr.DataArray) -> xr.DataArray | None:
+    """The curve's value at each cell's last step, if those were recorded."""
+    last = horizon(data)
+    return curve.sel(step=last).drop_vars("step") if last.isin(data["step"]).all() else None
+
+
+def parameters_along(data: xr.Dataset | xr.DataArray, dimension: str) -> list[str]:
     """The dimension's own name, or the names of the sweeps that move together along it."""
     along = [str(name) for name, values in data.coords.items() if values.dims == (dimension,)]
     return [name for name in along if name != dimension] or [dimension]
 
 
-def named_cells(
-    results: Mapping[str, xr.Dataset], over: Mapping[str, Sequence[str]] | None = None
-) -> Iterator[tuple[str, xr.Dataset]]:
-    """Each result split `over` its dimensions, by default all its sweeps, under a full name."""
+def name_of(parts: Mapping[str, str]) -> str:
+    words = (text if key in _BARE else f"{key}={text}" for key, text in parts.items())
+    return ", ".join(filter(None, words))
+
+
+def split(results: Mapping[str, Any], over: Mapping[str, Sequence[str]]) -> Iterator[Cell]:
+    """Each policy's Dataset or DataArray at each place on the dimensions in `over`."""
     seen: dict[str, int] = collections.Counter()
-    for name, data in results.items():
-        dimensions = sweep_dimensions(data) if over is None else over[name]
+    for policy, data in results.items():
+        dimensions = over[policy]
         texts = {
             (place, parameter): distinct(data[parameter].values.tolist())
             for place, dimension in enumerate(dimensions)
             for parameter in parameters_along(data, dimension)
         }
         for index in np.ndindex(*(data.sizes[dimension] for dimension in dimensions)):
-            values = [f"{key}={own[index[place]]}" for (place, key), own in texts.items()]
-            label = ", ".join([name] * bool(name) + values)
-            seen[label] += 1  # a random search can draw a cell twice
-            label += f" ({seen[label]})" * (seen[label] > 1)
-            yield label, data.isel(dict(zip(dimensions, index, strict=True)))
+            parts = {"policy": policy} | {k: own[index[place]] for (place, k), own in texts.items()}
+            name = name_of(parts)
+            seen[name] += 1  # a random search can draw a cell twice
+            name += f" ({seen[name]})" * (seen[name] > 1)
+            yield Cell(name, parts, data.isel(dict(zip(dimensions, index, strict=True))))
 
 
-def selected(results: Mapping[str, xr.Dataset], cell: Mapping[str, Any]) -> dict[str, xr.Dataset]:
+def selected(results: Results, cell: Mapping[str, Any]) -> dict[str, xr.Dataset]:
     """Each result at the given coordinates, on those of the dimensions that it has."""
-    known = {d: None for data in results.values() for d in sweep_dimensions(data)}
+    known = {str(d): None for data in results.values() for d in data.dims if d not in _WHOLE}
     for name in cell:
         if name not in known:
-            hint = suggestion(name, known) if known else "Nothing is swept."
-            raise RefusalError(f"There is no sweep named {name!r}. {hint}")
-    try:
-        return {
-            name: data.sel({d: value for d, value in cell.items() if d in data.dims})
-            for name, data in results.items()
-        }
-    except KeyError:
-        raise RefusalError(f"{dict(cell)} is not in the sweep.") from None
+            raise RefusalError(f"There is no sweep named {name!r}. {suggestion(name, known)}")
+
+    def places(data: xr.Dataset, name: str, wanted: Any) -> int | list[int]:
+        values = data[name].values.tolist()
+        if np.ndim(wanted) and label(wanted) not in values:  # several cells, not one list of means
+            return [position(name, values, one) for one in wanted]
+        return position(name, values, wanted)
+
+    return {
+        policy: data.isel({d: places(data, d, v) for d, v in cell.items() if d in data.dims})
+        for policy, data in results.items()
+    }
 
 
 def averaged(data: xr.Dataset, dimension: str) -> xr.Dataset:
@@ -78,12 +107,16 @@ def averaged(data: xr.Dataset, dimension: str) -> xr.Dataset:
     if dimension not in (known := sweep_dimensions(data)):
         raise RefusalError(f"There is no sweep named {dimension!r}. {suggestion(dimension, known)}")
     mean = data.drop_vars("simple_regret", errors="ignore").mean(dimension, keep_attrs=True)
-    for name in ("regret_std", "reward_std"):
-        if name in mean:
+    for name in map(str, list(mean.data_vars)):
+        values = data[name]
+        if "step" in values.dims and name.endswith("_std"):
             mean[name] = xr.full_like(mean[name], np.nan)
-    for name in ("pulls", "pulls_by_rank"):  # an arm that a cell lacks has no pulls there
-        if name in mean:
-            filled = data[name].fillna(0).where(data[name].notnull().any(data[name].dims[-1:]))
+        elif "step" in values.dims:  # it would jump where one cell's curve starts or ends
+            mean[name] = mean[name].where(values.notnull().all(dimension))
+        elif name == "steps_per_episode":
+            mean[name] = mean[name].where((values == mean[name]).all(dimension))
+        elif name in ("pulls", "pulls_by_rank"):  # an arm that a cell lacks has no pulls there
+            filled = values.fillna(0).where(values.notnull().any(values.dims[-1:]))
             mean[name] = filled.mean(dimension, skipna=False, keep_attrs=True)
     environment = f"the mean over {dimension} of {data.attrs['environment']}"
     return mean.assign_attrs(environment=environment, averaged=dimension)

@@ -28,6 +28,7 @@ _MEANINGS = {
     "reward_std": "standard deviation of the step's reward over trials",
     "optimal_rate": "share of trials whose action at the step was optimal",
     "steps_per_episode": "length of an episode",
+    "final_step": "horizon",
     "pulls": "mean pulls",
     "pulls_by_rank": "mean pulls of each trial's best arm (rank 0), next best, and so on",
 }

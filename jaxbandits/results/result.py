@@ -20,7 +20,7 @@ from jaxbandits.results.trajectory import recompute
 if TYPE_CHECKING:  # matplotlib is imported with the first figure
     from matplotlib.axes import Axes
 
-    from jaxbandits.results.figures import Bounds
+    from jaxbandits.results.figures.options import Bounds, Choices
 
 
 class Findings(abc.ABC):
@@ -62,29 +62,60 @@ class Findings(abc.ABC):
 
     def plot(
         self,
+        /,
         kind: str | None = None,
         *,
         ax: "Axes | None" = None,
+        measure: str | None = None,
+        x: str | None = None,
+        unit: str | None = None,
+        unit_steps: float | None = None,
         xscale: str | None = None,
         yscale: str | None = None,
         bounds: "Bounds | None" = None,
-        measure: str | None = None,
-        **cell: Any,
+        color_by: str | None = None,
+        style_by: str | None = None,
+        colors: "Choices | None" = None,
+        styles: "Choices | None" = None,
+        cell: Mapping[str, Any] | None = None,
+        **coordinates: Any,
     ) -> "Axes":
         """Draw a figure, and return its Axes.
 
         Args:
-            kind: "regret" (the default), "reward", "optimal_rate" or "quantiles" over time;
-                "distribution" of final regret; shares of "pulls" by arm, or by "ranks";
-                "parameter" or "heatmap" for sweeps.
+            kind: a measure, drawn over time if it has a curve and no other `x` is given;
+                "quantiles" over time; the "distribution" of final values; shares of "pulls" by
+                arm, or by "ranks"; "parameter" or "heatmap" for final values against sweeps.
+            measure: "regret" (the default), "reward", or any other variable of the result.
+            x: "step", a sweep's name, "policy", or "arm" for a measure with one value an arm.
+            unit, unit_steps: time in other units: "episode", or "day" with the steps in one.
             xscale, yscale: "linear" or "log".
-            bounds: lines to overlay, by name; each a function of an array of steps.
-            measure: for "parameter" and "heatmap", "regret" or "reward".
-            **cell: coordinates to draw alone, as in `c=0.5`.
+            bounds: lines to overlay, by name; each a function of an array of steps, or of the
+                values of the sweep on the x axis.
+            color_by, style_by: "policy", or the sweep that colours or dashes follow.
+            colors, styles: matplotlib's, as a list, or by the name of a line, its policy or its
+                value on a sweep. For "heatmap", `colors` names a colour map.
+            cell: coordinates to draw alone, as in `{"c": 0.5}` or `{"c": [0.5, 1]}`.
+            **coordinates: the same, as in `c=0.5`.
         """
         from jaxbandits.results import figures
 
-        return figures.plot(self.datasets(), kind, ax, (xscale, yscale), bounds, measure, cell)
+        return figures.plot(
+            self.datasets(),
+            kind,
+            ax,
+            (xscale, yscale),
+            _cell(cell, coordinates),
+            measure=measure,
+            x=x,
+            unit=unit,
+            unit_steps=unit_steps,
+            bounds=bounds,
+            color_by=color_by,
+            style_by=style_by,
+            colors=colors,
+            styles=styles,
+        )
 
     def heading(self) -> str:
         """What was run, in a line."""
@@ -167,11 +198,18 @@ class Result(Findings):
         """
         return recompute(self.setup, self.data, trial, cell)
 
-    def plot_trial(self, trial: int, /, ax: "Axes | None" = None, **cell: Any) -> "Axes":
-        """Draw the action at each step of one trial."""
+    def plot_trial(
+        self,
+        trial: int,
+        /,
+        ax: "Axes | None" = None,
+        cell: Mapping[str, Any] | None = None,
+        **coordinates: Any,
+    ) -> "Axes":
+        """Draw the action at each step of one trial. Name its cell as for `plot`."""
         from jaxbandits.results import figures
 
-        return figures.plot_trajectory(self.trajectory(trial, **cell), ax)
+        return figures.plot_trajectory(self.trajectory(trial, **_cell(cell, coordinates)), ax)
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file that `jb.load` and `xarray.open_dataset` read."""
@@ -207,6 +245,13 @@ class Comparison(Findings, Mapping[str, Result]):
     def save(self, path: PathLike) -> None:
         """Write a netCDF file that `jb.load` and `xarray.open_datatree` read."""
         files.write_several(self.datasets(), path)
+
+
+def _cell(cell: Any, coordinates: dict[str, Any]) -> dict[str, Any]:
+    """`cell` is for sweeps that are named like an argument, and may itself be one of those."""
+    if cell is None:
+        return coordinates
+    return {**(cell if isinstance(cell, Mapping) else {"cell": cell}), **coordinates}
 
 
 def load(path: PathLike) -> Result | Comparison:

@@ -51,8 +51,11 @@ def summarise(data: xr.Dataset, level: float) -> tables.Columns:
             while {mean, f"{mean}_se"} & set(columns):
                 mean = f"reported_{mean}"
             columns |= {mean: values.mean("trial"), f"{mean}_se": standard_error(values)}
-    if "optimal_rate" in data and data["step"][-1] == data.attrs["horizon"]:
-        columns["optimal_rate"] = data["optimal_rate"].isel(step=-1, drop=True)
+    if (
+        "optimal_rate" in data
+        and (rate := cells.at_horizon(data, data["optimal_rate"])) is not None
+    ):
+        columns["optimal_rate"] = rate
     return columns
 
 
@@ -118,7 +121,7 @@ def differences(
     over = {name: cells.policy_dimensions(data) for name, data in results.items()}
     # A sweep of the environment may be named and placed differently under each policy.
     rivals, floors = {}, {}
-    for name, data in cells.named_cells(results, over):
+    for name, _, data in cells.split(results, over):
         data = data.transpose(*cells.env_dimensions(data), ...)
         rivals[name], floors[name] = outcome(data).values, np.asarray(shared_error(data))
     if baseline is not None and baseline not in rivals:

@@ -4,9 +4,12 @@ import functools
 import importlib
 import inspect
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from jaxbandits import envs, mdp, policies, priors
 from jaxbandits.core.description import suggestion
@@ -14,6 +17,7 @@ from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.sweep import Sweep
+from jaxbandits.study.formula import Formula
 
 Place = tuple[str | int, ...]
 
@@ -77,16 +81,30 @@ class Builder:
                 return self._construct(value, place, expected)
             if "sweep" in value or "random" in value:
                 return self._sweep(value, place, expected)
+            if list(value) == ["formula"]:
+                return Formula(value["formula"])(lambda name: self._named_sweep(name, place, ""))
             if list(value) == ["function"]:
                 return self._imported(value["function"], (*place, "function"))
         except PlacedError:
             raise
-        except (ValueError, TypeError, OSError) as error:
+        except (ValueError, TypeError, OSError, ArithmeticError) as error:
             raise PlacedError(place, str(error)) from None
         if "Mapping" in expected or "dict" in expected:
             return value
-        _require_keys(value, ("type", "sweep", "random", "function"), place)
+        _require_keys(value, ("type", "sweep", "random", "formula", "function"), place)
         raise PlacedError(place, 'This needs a type, as in type = "Thompson".')
+
+    def bound(self, text: Any, place: Place) -> Callable[[Any], Any]:
+        """A formula in one variable, of any name; or a function, as `module:name`."""
+        if ":" in str(text):
+            return self._imported(str(text), place)
+        try:
+            formula = Formula(str(text))
+        except RefusalError as error:
+            raise PlacedError(place, str(error)) from None
+        if len(formula.variables) > 1:
+            raise PlacedError(place, f"A bound has one variable, and this has {formula.variables}.")
+        return lambda values: formula(lambda _: np.asarray(values, float))
 
     def _construct(self, table: dict[str, Any], place: Place, expected: str) -> Any:
         factory = self._factory(str(table["type"]), (*place, "type"), expected)
@@ -139,6 +157,9 @@ class Builder:
             values = self.build(table["sweep"], (*place, "sweep"), expected)
             return Sweep(values, table.get("name"), table.get("labels"), table.get("axis"))
         _require_keys(table, ("sweep",), place)
+        return self._named_sweep(name, place, expected)
+
+    def _named_sweep(self, name: str, place: Place, expected: str) -> Sweep:
         if name not in self._named:
             hint = suggestion(name, self._named) if self._named else f"Add [sweeps.{name}]."
             raise PlacedError((*place, "sweep"), f"There is no sweep {name!r}. {hint}")

@@ -19,8 +19,9 @@ from jaxbandits.study import report
 from jaxbandits.study.batch import memory_of
 from jaxbandits.study.builder import built_ins
 from jaxbandits.study.estimate import estimate_seconds
+from jaxbandits.study.figure_options import figure_from
 from jaxbandits.study.simulate import run_comparison
-from jaxbandits.study.study_file import Figure, read_study
+from jaxbandits.study.study_file import read_study
 
 app = typer.Typer(
     help="Simulate exploration algorithms.",
@@ -102,6 +103,16 @@ def plot(
     out: Annotated[Path, typer.Option(help="A new .png, .pdf or .svg file.")],
     kind: Annotated[str | None, typer.Option(help="As in Result.plot.")] = None,
     policy: Annotated[str | None, typer.Option(help="Draw this policy alone.")] = None,
+    measure: Annotated[str | None, typer.Option(help="Any variable of the result.")] = None,
+    x: Annotated[str | None, typer.Option("--x", help="step, policy, or a sweep.")] = None,
+    unit: Annotated[str | None, typer.Option(help="episode; or any, with --unit-steps.")] = None,
+    unit_steps: Annotated[float | None, typer.Option(help="The steps in one unit.")] = None,
+    color_by: Annotated[str | None, typer.Option(help="policy, or a sweep.")] = None,
+    style_by: Annotated[str | None, typer.Option(help="policy, or a sweep.")] = None,
+    color: Annotated[list[str] | None, typer.Option(help="red, or NAME=red. Repeatable.")] = None,
+    style: Annotated[list[str] | None, typer.Option(help="dashed, or NAME=dashed.")] = None,
+    bound: Annotated[list[str] | None, typer.Option(help="NAME=FORMULA, to overlay.")] = None,
+    cell: Annotated[list[str] | None, typer.Option(help="SWEEP=VALUE, to draw alone.")] = None,
     log_x: Annotated[bool, typer.Option("--log-x")] = False,
     log_y: Annotated[bool, typer.Option("--log-y")] = False,
 ) -> None:
@@ -109,7 +120,9 @@ def plot(
     if out.exists():
         raise RefusalError(f"{out} exists: choose another name, or delete it.")
     scales = {"xscale": "log" if log_x else None, "yscale": "log" if log_y else None}
-    figure = Figure.model_validate({"kind": kind, "policy": policy, **scales})
+    options = {"kind": kind, "policy": policy, "measure": measure, "x": x, **scales}
+    options |= {"unit": unit, "color_by": color_by, "style_by": style_by}
+    figure = figure_from(options, unit_steps, color, style, bound, cell)
     write_whole(out, report.render(load(_file(saved)), figure, out.suffix[1:].lower() or "png"))
     print(f"Wrote {out}")
 

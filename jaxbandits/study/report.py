@@ -3,12 +3,13 @@
 import base64
 import html
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib.figure
 import pandas as pd
+import xarray as xr
 
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.storage import write_whole
@@ -35,10 +36,24 @@ tbody th {{ text-align: left }} img {{ max-width: 100%; width: 44em }}
 def default_figures(results: Comparison) -> dict[str, Figure]:
     datasets = list(results.datasets().values())
     kinds = ["regret", "optimal_rate"] if "mean_regret" in datasets[0] else ["reward"]
-    kinds += ["distribution", *["parameter"] * any(map(cells.sweep_dimensions, datasets))]
     if sum(map(cells.count, datasets)) > MOST_LINES:
-        kinds = []
-    return {kind: Figure(kind=kind) for kind in kinds}
+        return {}
+    figures = {kind: Figure(kind=kind) for kind in (*kinds, "distribution")}
+    if any(map(cells.sweep_dimensions, datasets)):
+        figures["parameter"] = Figure(kind="parameter", x=_longest_sweep(datasets))
+    return figures
+
+
+def _longest_sweep(datasets: Sequence[xr.Dataset]) -> str | None:
+    """The environment's, if it is longer than any policy's and so leaves fewer lines."""
+    first = datasets[0]
+    longest = max((d.sizes[k] for d in datasets for k in cells.policy_dimensions(d)), default=0)
+    longer = [name for name in cells.env_dimensions(first) if first.sizes[name] > longest]
+    return (
+        cells.parameters_along(first, max(longer, key=first.sizes.__getitem__))[0]
+        if longer
+        else None
+    )
 
 
 def existing_outputs(folder: Path, figures: Mapping[str, Figure]) -> list[Path]:
@@ -55,8 +70,7 @@ def render(results: Findings, figure: Figure, file_format: str = "png") -> bytes
             )
         results = Comparison({figure.policy: results[figure.policy]})
     canvas, content = matplotlib.figure.Figure(style.SIZE, layout="constrained"), io.BytesIO()
-    options = figure.model_dump(exclude={"policy", "cell"})
-    results.plot(ax=canvas.subplots(), **options, **figure.cell)
+    results.plot(ax=canvas.subplots(), **figure.model_dump(exclude={"policy"}))
     canvas.savefig(content, format=file_format, dpi=150)
     return content.getvalue()
 

@@ -32,7 +32,15 @@ class Figure(_Table):
     kind: str | None = None
     xscale: str | None = pydantic.Field(default=None, pattern="^(linear|log)$")
     yscale: str | None = pydantic.Field(default=None, pattern="^(linear|log)$")
-    measure: str | None = pydantic.Field(default=None, pattern="^(regret|reward)$")
+    measure: str | None = None
+    x: str | None = None
+    unit: str | None = None
+    unit_steps: Annotated[float, pydantic.Field(gt=0)] | None = None
+    bounds: dict[str, Any] | None = None
+    color_by: str | None = None
+    style_by: str | None = None
+    colors: str | list[str] | dict[str, str] | None = None
+    styles: str | list[str] | dict[str, str] | None = None
     policy: str | None = None
     cell: dict[str, Any] = {}
 
@@ -117,11 +125,30 @@ def _study(contents: Contents, path: Path, quick: bool) -> Study:
         if contents.average is not None and contents.average not in job.grid.axes:
             hint = suggestion(contents.average, job.grid.axes)
             raise PlacedError(("average",), f"Not every policy has this sweep. {hint}")
+    figures = {
+        name: _with_bounds(figure, ("figures", name), builder, jobs)
+        for name, figure in contents.figures.items()
+    }
     if unused := builder.unused_sweeps():
         raise PlacedError(
             ("sweeps", unused[0]), f'Nothing uses it: write {{ sweep = "{unused[0]}" }}.'
         )
-    return Study(contents.title or path.stem, jobs, contents.figures, contents.average)
+    return Study(contents.title or path.stem, jobs, figures, contents.average)
+
+
+def _with_bounds(figure: Figure, place: Place, builder: Builder, jobs: dict[str, Job]) -> Figure:
+    """`figure` with its bounds as functions. Its sweeps are checked now, and not after the run."""
+    sweeps = [name for job in jobs.values() for name in job.grid.coordinates]
+    known = [*sweeps, "policy", "step", "arm", "rank", "label"]
+    named = {(key,): getattr(figure, key) for key in ("x", "color_by", "style_by")}
+    for keys, name in [*named.items(), *((("cell", name), name) for name in figure.cell)]:
+        if name is not None and name not in known:
+            raise PlacedError((*place, *keys), f"There is no {name!r}. {suggestion(name, known)}")
+    bounds = {
+        name: builder.bound(text, (*place, "bounds", name))
+        for name, text in (figure.bounds or {}).items()
+    }
+    return figure.model_copy(update={"bounds": bounds or None})
 
 
 def _line(text: str, place: Place) -> int:

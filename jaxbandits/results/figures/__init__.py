@@ -1,65 +1,69 @@
 """Figures of one result or several."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from jaxbandits.core.description import suggestion
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.results import cells
-from jaxbandits.results.figures import at_horizon, over_time, style
+from jaxbandits.results import cells, measures
+from jaxbandits.results.figures import at_horizon, by_sweep, over_time, style
+from jaxbandits.results.figures.lines import MOST_LINES
+from jaxbandits.results.figures.options import Options
 
-Bounds = Mapping[str, Callable[[np.ndarray], Any]]
+__all__ = ["KINDS", "MOST_LINES", "plot", "plot_trajectory", "style"]
 
-MOST_LINES = 1000
+Drawing = Callable[[Axes, cells.Results, Options], tuple[str, str]]
 
-OVER_TIME = {
-    "regret": over_time.regret,
-    "reward": over_time.reward,
-    "optimal_rate": over_time.optimal_rate,
-    "quantiles": over_time.quantiles,
+_LOOKS = ("color_by", "style_by", "colors", "styles")
+_NAMES = ("measure", "x", "unit", "color_by", "style_by")
+_ALL = ("measure", "x", "unit", "unit_steps", "bounds", *_LOOKS)
+# Each figure, and the options that it takes.
+_FIGURES: dict[str, tuple[Drawing, tuple[str, ...]]] = {
+    "curve": (over_time.curve, _ALL),
+    "quantiles": (over_time.quantiles, _ALL),
+    "distribution": (at_horizon.distribution, ("measure", *_LOOKS)),
+    "pulls": (at_horizon.pulls, _LOOKS),
+    "ranks": (at_horizon.ranks, _LOOKS),
+    "parameter": (by_sweep.parameter, _ALL),
+    "heatmap": (by_sweep.heatmap, ("measure", "x", "colors")),
 }
-BY_MEASURE = {"parameter": at_horizon.parameter, "heatmap": at_horizon.heatmap}
-KINDS: dict[str, Callable[..., tuple[str, str]]] = {
-    **OVER_TIME,
-    "distribution": at_horizon.distribution,
-    "pulls": at_horizon.pulls,
-    "ranks": at_horizon.ranks,
-    **BY_MEASURE,
-}
+KINDS = ("regret", "reward", "optimal_rate", *_FIGURES)  # any other measure is one too
 
 
 def plot(
-    results: Mapping[str, xr.Dataset],
+    results: cells.Results,
     kind: str | None,
     ax: Axes | None,
     scales: tuple[str | None, str | None],
-    bounds: Bounds | None,
-    measure: str | None,
     cell: Mapping[str, Any],
+    **chosen: Any,
 ) -> Axes:
     results = cells.selected(results, cell)
-    first = next(iter(results.values()))
-    kind = kind or ("regret" if "mean_regret" in first else "reward")
-    if kind not in KINDS:
-        raise RefusalError(f"There is no figure {kind!r}. {suggestion(kind, KINDS)}")
-    if bounds and kind not in OVER_TIME:
-        raise RefusalError(f"bounds are drawn over time, on one of {list(OVER_TIME)}.")
-    if measure and kind not in BY_MEASURE:
-        raise RefusalError(f"measure applies only to {list(BY_MEASURE)}.")
-    if kind not in BY_MEASURE and (count := sum(map(cells.count, results.values()))) > MOST_LINES:
-        raise RefusalError(
-            f"That would be {count:,} lines: name a cell, as in plot(c=0.5), or draw the mean over "
-            'a sweep, as in average("problem").plot().'
+    first, given = next(iter(results.values())), {k: v for k, v in chosen.items() if v is not None}
+    for option, value in (("kind", kind), *given.items()):
+        if option in ("kind", *_NAMES) and not isinstance(value, str | None):
+            raise RefusalError(
+                f"{option}={value!r} must be a name. For a sweep called {option}, write "
+                f"cell={{{option!r}: {value!r}}}."
+            )
+    if kind is not None and kind not in _FIGURES:
+        if given.setdefault("measure", kind) != kind:
+            raise RefusalError(f"{kind!r} and {given['measure']!r} are both measures: give one.")
+        kind = None
+    options = dataclasses.replace(Options(measures.default(first)), **given)
+    if kind is None:
+        timed = options.x == "step" or (
+            not options.x and measures.has_curve(first, options.measure)
         )
+        kind = "curve" if timed else "parameter"
+    draw, accepted = _FIGURES[kind]
+    if unused := [name for name in given if name not in accepted]:
+        raise RefusalError(f"{unused[0]} does not apply to the figure {kind!r}: leave it out.")
     ax = ax or style.new_axes()
-    labels = KINDS[kind](ax, results, *[measure] * (kind in BY_MEASURE))
-    for number, (name, bound) in enumerate((bounds or {}).items()):
-        steps, dashes = first["step"].values, (8, 3, *(1, 3) * number)
-        ax.plot(steps, bound(steps), color="0.35", lw=1, dashes=dashes, label=style.literal(name))
+    labels = draw(ax, results, options)
     for scale, set_scale in zip(scales, (ax.set_xscale, ax.set_yscale), strict=True):
         if scale:
             set_scale(scale)

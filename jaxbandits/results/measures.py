@@ -1,0 +1,122 @@
+"""Finds a measure among a result's variables by their names and shapes, and gives its interval.
+
+`error` is a curve if there is a `mean_error` with an `error_std`, or an `error` with steps. It has
+a value in each trial if there is a `final_error`, or an `error` with trials.
+"""
+
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+import xarray as xr
+
+from jaxbandits.core.description import suggestion
+from jaxbandits.core.errors import RefusalError
+from jaxbandits.results import cells, intervals, statistics
+
+LEVEL = 0.95
+
+
+class Band(NamedTuple):
+    """The bounds are NaN where they are unknown."""
+
+    middle: xr.DataArray
+    low: xr.DataArray
+    high: xr.DataArray
+
+
+def default(data: xr.Dataset) -> str:
+    return "regret" if "final_regret" in data else "reward"
+
+
+def has_curve(data: xr.Dataset, name: str) -> bool:
+    return any(key in data and "step" in data[key].dims for key in (f"mean_{name}", name))
+
+
+def has_trials(data: xr.Dataset, name: str) -> bool:
+    return any(key in data and "trial" in data[key].dims for key in (f"final_{name}", name))
+
+
+def by_trial(data: xr.Dataset, name: str) -> xr.DataArray:
+    """Each trial's value at the horizon. "reward" is the average a step."""
+    if not has_trials(data, name):
+        _refuse(data, name, "has no value for each trial")
+    if name == "reward":
+        return data.get("reward_rate", data["final_reward"] / cells.horizon(data))
+    values = data[f"final_{name}" if f"final_{name}" in data else name]
+    return _last(data, values) if "step" in values.dims else values
+
+
+def each_curve(data: xr.Dataset, name: str) -> xr.DataArray:
+    if name != "regret" and not (name in data and {"trial", "step"} <= set(data[name].dims)):
+        _refuse(data, name, "has no curve for each trial")
+    return statistics.require(data, name)
+
+
+def over_time(data: xr.Dataset, name: str) -> Band:
+    if not has_curve(data, name):
+        _refuse(data, name, "has no curve: draw it against a sweep, with x=")
+    stem, trials = name.removeprefix("mean_"), data.sizes["trial"]
+    if f"mean_{stem}" in data:
+        mean = data[f"mean_{stem}"]
+        variance = data.get(f"{stem}_std", np.nan) ** 2 / trials
+        if stem == "reward":  # a log's error shrinks as its rows are used
+            variance += statistics.shared_error(data) ** 2 * cells.horizon(data) / data["step"]
+        return _about(mean, variance**0.5, trials)
+    values = data[name]
+    if "trial" in values.dims:
+        return _about(values.mean("trial"), statistics.standard_error(values), trials)
+    if name == "optimal_rate" and "averaged" not in data.attrs:
+        low, high = (values.copy(data=end) for end in intervals.of_share(values, trials, LEVEL))
+        return Band(values, low, high)
+    return _about(values, np.nan, trials)
+
+
+def at_horizon(data: xr.Dataset, name: str) -> Band:
+    trials = data.sizes["trial"]
+    if has_trials(data, name):
+        values = by_trial(data, name)
+        shared = statistics.shared_error(data) if values.name == "reward_rate" else 0.0
+        return _about(values.mean("trial"), statistics.whole_error(values, shared), trials)
+    if has_curve(data, name):
+        return Band(*(_last(data, part) for part in over_time(data, name)))
+    if name not in data.data_vars:
+        _refuse(data, name, "is not a variable")
+    return _about(data[name], np.nan, trials)
+
+
+def title(data: xr.Dataset, name: str, final: bool = False) -> str:
+    """For the axis of the measure's mean."""
+    if name == "regret":
+        return "Mean final regret" if final else "Mean cumulative regret"
+    if name == "reward" and final:
+        return "Average reward a step"
+    if name == "reward":
+        return "Average reward" + " of the rows used so far" * ("rows_used" in data)
+    if name == "optimal_rate" and "steps_per_episode" in data:
+        mixed = bool(data["steps_per_episode"].isnull().any())
+        return "Share of optimal episodes" + ", or else actions" * mixed
+    if name == "optimal_rate":
+        return "Share of optimal actions"
+    words = name.removeprefix("mean_").replace("_", " ")
+    return words.capitalize() if name.endswith("_std") else f"Mean {words}"
+
+
+def _about(mean: xr.DataArray, error: xr.DataArray | float, trials: int) -> Band:
+    half = statistics.critical_value(LEVEL, trials) * error
+    return Band(mean, mean - half, mean + half)
+
+
+def _last(data: xr.Dataset, curve: xr.DataArray) -> xr.DataArray:
+    if (last := cells.at_horizon(data, curve)) is None:
+        raise RefusalError("This curve has no value at the horizon: add the horizon to record.")
+    return last
+
+
+def _refuse(data: xr.Dataset, name: str, cause: str) -> NoReturn:
+    variables = list(map(str, data.data_vars))
+    known = [*(key.removeprefix("final_").removeprefix("mean_") for key in variables), *variables]
+    if name in known:
+        raise RefusalError(f"{name!r} {cause}.")
+    if name in ("regret", "optimal_rate", "simple_regret"):
+        statistics.require(data, name)
+    raise RefusalError(f"There is no figure or measure {name!r}. {suggestion(name, known)}")
