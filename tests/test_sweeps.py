@@ -169,7 +169,7 @@ def test_a_dimension_named_after_a_parameter_holds_that_parameters_values():
         (lambda s: max(s, 1), "np.maximum"),
         (math.log, "np.log"),
         (range, "sweep.map"),
-        (lambda s: np.array([0.5, s]), "plain list"),
+        (lambda s: envs.Gaussian(np.array([0.5, s])), "not numeric"),
         (lambda s: s / np.max(s), r"np.max\(sweep.values\)"),
         (lambda s: Grid(policies.UCB1(s.map(lambda x: x * s)), THREE, ()), "a.map"),
     ],
@@ -177,6 +177,12 @@ def test_a_dimension_named_after_a_parameter_holds_that_parameters_values():
 def test_a_sweep_is_never_taken_for_one_number(mistake, remedy):
     with pytest.raises(jb.RefusalError, match=remedy):
         mistake(Sweep([1, 2]))
+
+
+def test_a_sweep_is_not_taken_for_an_array():
+    sizes, features = Sweep([(4,), (4, 4)]), Sweep([np.eye(2), np.ones((2, 2))])
+    assert policies.NeuralLinear(hidden=sizes).hidden is sizes
+    assert envs.Replay([0, 1], [0, 1], features=features).features is features
 
 
 DAYS = [datetime.date(2026, 1, 5), datetime.date(2026, 1, 6)]

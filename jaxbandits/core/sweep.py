@@ -165,12 +165,6 @@ class Sweep:
 
     __index__ = __float__
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise RefusalError(
-            f"{self} cannot go into an array: use a plain list, as in [0.5, sweep], or "
-            "sweep.map(lambda value: ...). Its own values are sweep.values."
-        )
-
 
 def positions(sources: Iterable[Sweep]) -> list[Places]:
     """Every cell that `sources` span, the last dimension fastest."""

@@ -19,7 +19,7 @@ class Labelled(Environment):
         given = self.labels
         listed = isinstance(given, Iterable) and not isinstance(given, str | set | dict)
         if listed and not any(find_sweeps(given)):  # a saved file holds only numbers and text
-            texts = [x if isinstance(x, str | int | float | np.number) else label(x) for x in given]
+            texts = [x if isinstance(x, int | float | np.number) else label(x) for x in given]
             object.__setattr__(self, "labels", texts)
         super().__post_init__()
 

@@ -37,7 +37,7 @@ def _split(log: Replay, horizon: int) -> tuple[Replay, ...]:
     given = log.parameters()
     if log.reward_range is None:  # both halves declare the same
         given["reward_range"] = log.spec().reward_range
-    columns = {name: np.asarray(given[name]) for name in _BY_ROW if np.ndim(given[name])}
+    columns = {name: given[name] for name in _BY_ROW if isinstance(given[name], np.ndarray)}
     parts = map(np.sort, np.array_split(np.random.default_rng(0).permutation(log.rows), 2))
     own: list[dict[str, Any]] = [{k: v[rows] for k, v in columns.items()} for rows in parts]
     return tuple(Replay(**given | half) for half in own)
