@@ -12,6 +12,7 @@ from jaxbandits.core.sweep import Sweep
 from jaxbandits.core.trial import bind, rollout
 from jaxbandits.core.version import VERSION as __version__
 from jaxbandits.results.result import Comparison, Result, load
+from jaxbandits.study.batch import SimulationError
 from jaxbandits.study.contract import ContractError, check_environment, check_policy
 from jaxbandits.study.extend import extend, refine
 from jaxbandits.study.simulate import compare, simulate
@@ -26,6 +27,7 @@ __all__ = [
     "RefusalError",
     "Result",
     "Rng",
+    "SimulationError",
     "Spec",
     "Sweep",
     "Tuning",

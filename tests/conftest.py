@@ -2,6 +2,8 @@ import jax
 import matplotlib
 import pytest
 
+from jaxbandits.engine import block
+
 matplotlib.use("Agg")
 # An accidental broadcast is how one axis gets mistaken for another.
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -23,3 +25,18 @@ def compilations():
 
     count()
     return count
+
+
+@pytest.fixture
+def steps_run(monkeypatch):
+    """Counts the trial-steps that are really simulated."""
+    counts, advance = [], block.Block.advance
+
+    def counting(self, steps):
+        done = advance(self, steps)
+        if done:
+            counts.append(done * int(self.real.sum()))
+        return done
+
+    monkeypatch.setattr(block.Block, "advance", counting)
+    return counts

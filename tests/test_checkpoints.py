@@ -1,45 +1,52 @@
 """Nothing is lost, and nothing of another study's is overwritten."""
 
+import dataclasses
 import errno
-import itertools
+import json
 import os
 import subprocess
 import sys
 
+import filelock
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 import pytest
+import xarray as xr
 
 import jaxbandits as jb
 from jaxbandits import Sweep, envs, policies, priors
-from jaxbandits.engine import block
+from jaxbandits.engine import backend, block, placement
 from jaxbandits.study import checkpoint
 
 ENV = envs.Gaussian(priors.Normal(0, 1), arms=10)
 
 
-def run(folder=None, c=(0.5, 2), **options):
+def run(folder=None, c=(0.5, 2), env=ENV, **options):
     options = {"horizon": 600, "trials": 1500, "curves": True} | options
-    return jb.simulate(policies.UCB1(Sweep(c)), ENV, checkpoint=folder, **options)
+    return jb.simulate(policies.UCB1(Sweep(c)), env, checkpoint=folder, **options)
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix != ".lock"}
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.fixture
-def steps_run(monkeypatch):
-    """Counts the trial-steps that are really simulated."""
-    counts, advance = [], block.Block.advance
+def assert_same_trials(found, expected):
+    """Each trial is the same. Means over other tiles differ by float32's rounding."""
+    assert found.final_reward.equals(expected.final_reward)
+    xr.testing.assert_allclose(found.data, expected.data, rtol=1e-5, atol=1e-6)
 
-    def counting(self, steps):
-        done = advance(self, steps)
-        counts.append(done * int(self.real.sum()))
-        return done
 
-    monkeypatch.setattr(block.Block, "advance", counting)
-    return counts
+def steps_a_call(monkeypatch, steps):
+    advance = block.Block.advance
+
+    def unhurried(self, stops):
+        self.program.seconds_a_step = None
+        return advance(self, stops)
+
+    monkeypatch.setattr(block, "_FIRST_STEPS", steps)
+    monkeypatch.setattr(block.Block, "advance", unhurried)
 
 
 def interrupt_each_run(monkeypatch, calls):
@@ -57,18 +64,19 @@ def interrupt_each_run(monkeypatch, calls):
 
 
 def until_done(call):
-    for interruptions in itertools.count():
+    for interruptions in range(500):
         try:
             return call(), interruptions
         except KeyboardInterrupt:
             continue
+    raise AssertionError("it makes no progress")
 
 
 def test_many_interruptions_change_nothing_and_repeat_no_step(tmp_path, monkeypatch, steps_run):
     expected = run()
     steps_run.clear()
+    steps_a_call(monkeypatch, 20)
     interrupt_each_run(monkeypatch, steps_run)
-    monkeypatch.setattr(block, "_SECONDS_A_CALL", 1e-3)
     result, interruptions = until_done(lambda: run(tmp_path))
     assert interruptions >= 3
     assert result.data.identical(expected.data)
@@ -77,28 +85,139 @@ def test_many_interruptions_change_nothing_and_repeat_no_step(tmp_path, monkeypa
 
 
 class Keyed(policies.Uniform):
+    """Its state has what NumPy's files lack, and a clock, which only a GPU keeps for each trial."""
+
     def init(self, rng):
-        return rng.key()
+        return rng.key(), rng.uniform(3).astype(jnp.bfloat16), jnp.int32(0)
 
     def select(self, state, context, rng):
-        return (jax.random.key_data(state)[0] % 10).astype(jnp.int32)
+        key, table, clock = state
+        word = (jax.random.key_data(key)[0] % 10).astype(jnp.int32)
+        return (word + (table[1] * 8).astype(jnp.int32) + clock // 7) % 10
 
     def update(self, state, feedback, rng):
-        return state
+        return state[0], state[1][::-1], state[2] + 1
+
+
+UNEVEN = envs.Bernoulli(np.arange(10) / 16)
 
 
 def test_one_long_trial_resumes_in_the_middle(tmp_path, monkeypatch, steps_run):
     def long(folder=None):
-        return jb.simulate(Keyed(), ENV, horizon=50_000, trials=1, checkpoint=folder)
+        return jb.simulate(
+            Keyed(), UNEVEN, horizon=50_000, trials=1, curves=True, checkpoint=folder
+        )
 
     expected = long()
     steps_run.clear()
-    monkeypatch.setattr(block, "_SECONDS_A_CALL", 1e-3)
+    steps_a_call(monkeypatch, 1000)
     interrupt_each_run(monkeypatch, steps_run)
     result, interruptions = until_done(lambda: long(tmp_path))
     assert interruptions >= 1
     assert result.data.identical(expected.data)
     assert sum(steps_run) == 50_000
+
+
+GPU = dataclasses.replace(backend.ACCELERATOR, options=backend.CPU.options, block_trials=512)
+HARDWARE = {
+    "cpu": backend.CPU,
+    "large": GPU,
+    "small": dataclasses.replace(GPU, tile_bytes=2**13, block_trials=96),  # under a memory limit
+}
+
+
+def stop_after(patch, calls):
+    """Each block meets Ctrl-C after that many calls of eight steps."""
+    steps_a_call(patch, 8)
+    advance, made = block.Block.advance, []
+
+    def interrupted(self, steps):
+        if made.count(self) >= calls:
+            raise KeyboardInterrupt
+        made.append(self)
+        return advance(self, steps)
+
+    patch.setattr(block.Block, "advance", interrupted)
+
+
+def test_a_study_moves_between_devices_and_memory_limits(tmp_path, monkeypatch, steps_run):
+    def study(folder=None):
+        return jb.simulate(Keyed(), UNEVEN, horizon=60, trials=1000, curves=True, checkpoint=folder)
+
+    def move_to(name):
+        monkeypatch.setattr(backend, "backend_for", lambda device: HARDWARE[name])
+        monkeypatch.setattr(placement, "describe", lambda device: name)
+
+    expected = study()
+    steps_run.clear()
+    for name, calls in (("cpu", 1), ("large", 1), ("small", 2), ("large", 1)):
+        move_to(name)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            stop_after(patch, calls)
+            study(tmp_path)
+    move_to("cpu")
+    result = study(tmp_path)
+
+    assert result.pulls.sum() == pytest.approx(60)
+    assert result.regret.equals(expected.regret)
+    assert_same_trials(result, expected)
+    assert sum(steps_run) == 60 * 1000
+    first, *others = json.loads(result.data.attrs["ran_on"])
+    assert first["device"] == (
+        "cpu to step 8, then large to step 16, then small to step 32, then large to step 40, "
+        "then cpu"
+    )
+    assert sum(len(range(*share["trials"])) for share in (first, *others)) == 1000
+    assert result.data.attrs["device"] == "cpu and large and small"
+
+
+def test_more_trials_and_more_cells_run_only_what_is_new(tmp_path, steps_run):
+    def steps_of(**options):
+        expected = run(horizon=20, **options)
+        steps_run.clear()
+        assert_same_trials(run(tmp_path, horizon=20, **options), expected)
+        return sum(steps_run) // 20
+
+    assert steps_of(trials=100) == 2 * 100
+    assert steps_of(trials=170) == 2 * 70
+    assert steps_of(trials=170, c=(2, 1, 0.5)) == 170
+    assert steps_of(trials=50) == 2 * 50  # a sum over 100 trials cannot be cut down
+    assert steps_of(trials=100) == steps_of(trials=170, c=(1,)) == 0
+
+
+def test_a_paused_sweep_is_taken_up_by_a_wider_one(tmp_path, monkeypatch, steps_run):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        stop_after(patch, 2)
+        run(tmp_path, horizon=40, trials=100)
+    wider = {"horizon": 40, "trials": 200, "c": (2, 1, 0.5)}
+    resumed = run(tmp_path, **wider)
+    assert sum(steps_run) == 3 * 40 * 200
+    assert_same_trials(resumed, run(**wider))
+
+
+class Fragile(policies.IndexPolicy):
+    until: float = 5.0
+
+    def index(self, stats):
+        return stats.mean + jnp.sqrt(self.until - stats.t)  # NaN after that step
+
+
+def test_one_policys_nan_costs_the_others_nothing(tmp_path, steps_run):
+    size = {"horizon": 30, "trials": 10, "curves": True}
+    rivals = {"first": policies.UCB1(1), "fragile": Fragile(), "last": policies.UCB1(2)}
+    for folder in (None, tmp_path):
+        with pytest.raises(jb.SimulationError, match=r"'fragile' failed.*NaN") as caught:
+            jb.compare(rivals, ENV, **size, checkpoint=folder)
+        assert list(caught.value.failures) == ["fragile"]
+        assert list(caught.value.results) == ["first", "last"]
+        alone = jb.simulate(rivals["last"], ENV, **size)
+        assert caught.value.results["last"].data.identical(alone.data)
+
+    steps_run.clear()
+    mended = {"new": policies.UCB1(3), "renamed": rivals["last"], "fragile": Fragile(99)}
+    results = jb.compare(mended, ENV, **size, checkpoint=tmp_path)
+    assert sum(steps_run) == 2 * 30 * 10
+    assert results["renamed"].data.identical(alone.data)
 
 
 KILLED = """
@@ -142,8 +261,8 @@ def used(tmp_path):
     ("change", "named"),
     [
         ({"seed": 1}, "seed"),
-        ({"trials": 11}, "trials"),
-        ({"c": (0.5, 3)}, "policy"),
+        ({"horizon": 7}, "horizon"),
+        ({"env": envs.Gaussian(priors.Normal(0, 2), arms=10)}, "environment"),
         ({"record": [5]}, "steps"),
     ],
 )
@@ -154,29 +273,29 @@ def test_a_different_study_is_refused(used, change, named):
     assert contents(used) == before
 
 
-def test_edited_code_is_a_different_study(tmp_path):
-    def own(bonus):
-        class Own(policies.IndexPolicy):
-            def index(self, stats):
-                return stats.mean + bonus / stats.count
+def test_another_version_of_jax_is_refused(used, monkeypatch):
+    monkeypatch.setattr(jax, "__version__", "9.9")
+    with pytest.raises(jb.RefusalError, match="its jax version is"):
+        run(used, trials=10)
 
-        return Own()
 
-    jb.simulate(own(1.0), ENV, horizon=5, trials=2, checkpoint=tmp_path)
-    with pytest.raises(ValueError, match="hash of code"):
-        jb.simulate(own(2.0), ENV, horizon=5, trials=2, checkpoint=tmp_path)
+def test_a_checkpoint_of_the_first_release_is_refused_and_left_alone(tmp_path):
+    (tmp_path / "study.json").write_text('{"": {"horizon": 600, "jaxbandits version": "0.1.0"}}')
+    (tmp_path / "policy-0-process-0.npz").write_bytes(b"progress")
+    before = contents(tmp_path)
+    with pytest.raises(jb.RefusalError, match="another version"):
+        run(tmp_path)
+    assert contents(tmp_path) == before
 
 
 def test_an_optimiser_made_anew_is_the_same_study(tmp_path, steps_run):
-    first, same, other = (
-        policies.GradientBandit(optimizer=optax.adam(rate)) for rate in (0.1, 0.1, 0.2)
-    )
-    size = {"horizon": 5, "trials": 2, "checkpoint": tmp_path}
-    expected = jb.simulate(first, ENV, **size)
-    assert jb.simulate(same, ENV, **size).data.identical(expected.data)
-    assert sum(steps_run) == 5 * 2
-    with pytest.raises(ValueError, match="hash of code"):
-        jb.simulate(other, ENV, **size)
+    def steps_of(rate):
+        steps_run.clear()
+        policy = policies.GradientBandit(optimizer=optax.adam(rate))
+        jb.simulate(policy, ENV, horizon=5, trials=2, checkpoint=tmp_path)
+        return sum(steps_run)
+
+    assert [steps_of(rate) for rate in (0.1, 0.1, 0.2, 0.1)] == [10, 0, 10, 0]
 
 
 @pytest.mark.parametrize("pattern", ["*.npz", "*.json"])
@@ -190,6 +309,8 @@ def test_a_damaged_file_is_refused(used, pattern, damage):
     with pytest.raises(ValueError, match="damaged"):
         run(used, trials=10)
     assert contents(used) == before
+    path.unlink()  # as the message advises
+    assert run(used, trials=10).data.identical(run(trials=10).data)
 
 
 def test_a_full_disk_leaves_the_last_files_as_they_were(used, monkeypatch):
@@ -201,24 +322,24 @@ def test_a_full_disk_leaves_the_last_files_as_they_were(used, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    for write in (lambda: run(used, trials=10), lambda: result.save(used / "result.nc")):
+    for write in (lambda: run(used, trials=11), lambda: result.save(used / "result.nc")):
         with pytest.raises(OSError, match=r"No space left.*left as it was"):
             write()
     assert contents(used) == before
 
 
-HOLDER = """
-import filelock, sys
-with filelock.FileLock(sys.argv[1]):
-    print(flush=True)
-    input()
-"""
-
-
 def test_a_second_process_is_refused(used):
-    command = [sys.executable, "-c", HOLDER, used / "process-0.lock"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
-        other.stdout.readline()
-        with pytest.raises(ValueError, match="Another process"):
-            run(used, trials=10)
-        other.communicate(b"\n")
+    held = filelock.FileLock(used / "process-0.lock")  # its own descriptor, as a process has
+    with held, pytest.raises(ValueError, match="Another process"):
+        run(used, trials=10)
+
+
+@pytest.mark.parametrize("cause", [errno.ENOSYS, errno.ENOLCK])
+def test_a_killed_job_restarts_where_there_are_no_locks(used, monkeypatch, steps_run, cause):
+    def unsupported(descriptor, operation):
+        raise OSError(cause, os.strerror(cause))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", unsupported)
+    (used / "process-0.lock").write_text("4242\nanother-node\n")
+    run(used, trials=11)
+    assert sum(steps_run) == 2 * 600

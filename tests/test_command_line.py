@@ -1,4 +1,8 @@
+import io
+import shutil
+import subprocess
 import sys
+import types
 
 import numpy as np
 import pandas as pd
@@ -6,8 +10,10 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits import Sweep, envs, policies, priors
-from jaxbandits.study import cli
+from jaxbandits.study import cli, report
+from jaxbandits.study.progress import ProgressBar
 from jaxbandits.study.study_file import read_study
+from support import ROOT
 
 STUDY = """title = "<b>Costs $5</b>"
 horizon = 30
@@ -68,6 +74,51 @@ def test_run_writes_everything_and_the_other_commands_read_it(command, tmp_path)
     (tmp_path / "other.toml").write_text(STUDY.replace("seed = 4", "seed = 5"))
     assert "different study" in command("run", "other.toml", "--out", "o")
     assert (tmp_path / "o" / "results.nc").read_bytes() == saved
+
+
+def test_a_folder_keeps_what_holds_and_loses_no_result(command, tmp_path, monkeypatch, steps_run):
+    def run(trials, own):
+        head = STUDY.replace("trials = 20", f"trials = {trials}").partition("[policies")[0]
+        (tmp_path / "study.toml").write_text(f"{head}[policies]\nplain.type = 'UCB1'\n{own}")
+        steps_run.clear()
+        return command("run", "study.toml", "--out", "o"), sum(steps_run) // 30
+
+    def earlier():
+        return sorted(path.parent.name for path in tmp_path.glob("o/earlier/*/results.nc"))
+
+    monkeypatch.setattr(report, "default_figures", lambda results: {})
+    assert run(20, "")[1] == 20
+    assert run(25, "")[1] == 5
+    fragile = "own = { type = 'test_checkpoints:Fragile', until = %d }"
+    assert "'own' failed" in run(30, fragile % 5)[0]
+    assert jb.load("o/results.nc")["plain"].data.sizes["trial"] == 30
+    assert run(30, fragile % 40)[1] == 30
+    assert earlier() == []
+
+    before = (tmp_path / "o" / "results.nc").read_bytes()
+    assert run(30, fragile % 900)[1] == 30
+    assert (tmp_path / "o" / "earlier" / "1" / "results.nc").read_bytes() == before
+    assert run(20, "")[1] == 0
+    assert earlier() == ["1", "2"]
+
+    shutil.rmtree("o/checkpoint")
+    assert run(20, "")[1] == 20
+    assert earlier() == ["1", "2"]
+    shutil.rmtree("o/checkpoint")
+    (tmp_path / "other.toml").write_text(STUDY.replace("seed = 4", "seed = 5"))
+    assert "not this study's" in command("run", "other.toml", "--out", "o")
+
+
+def test_a_log_file_gets_few_updates_of_the_progress_bar(monkeypatch):
+    log, clock = io.StringIO(), types.SimpleNamespace(now=0)
+    monkeypatch.setattr(sys, "stderr", log)
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    monkeypatch.setattr("tqdm.std.time", lambda: clock.now)
+    with ProgressBar(True, total=4 * 3600) as bar:
+        for clock.now in range(4 * 3600):
+            bar.update(1)
+    assert 20 < log.getvalue().count("\r") < 60
+    assert "100%" in log.getvalue()
 
 
 def test_files_that_were_there_first_are_kept(command, tmp_path):
@@ -175,3 +226,17 @@ def test_formulas_and_figure_options(command, tmp_path, monkeypatch):
     ]:
         (tmp_path / "study.toml").write_text(study.replace(old, new))
         assert message in command("run", "study.toml", "--out", "other")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs bash")
+@pytest.mark.parametrize(
+    ("srun", "said", "status"),
+    [("kill -USR1 $$; sleep 1", "requeue 7\n", None), ("true", "", 0), ("false", "", 1)],
+)
+def test_the_manuals_slurm_script_requeues_at_its_time_limit(srun, said, status):
+    script = (ROOT / "docs" / "scaling.md").read_text().partition("```sh")[2].partition("```")[0]
+    assert "--signal=B:USR1@" in script
+    slurm = f'SLURM_JOB_ID=7; srun() {{ sleep 0.2; {srun}; }}; scontrol() {{ echo "$@"; }}'
+    ran = subprocess.run(["bash", "-c", slurm + script], capture_output=True, text=True)
+    assert ran.stdout == said
+    assert status in (None, ran.returncode)

@@ -5,6 +5,7 @@ import site
 import sys
 import sysconfig
 import types
+import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ _INSTALLED = (
 )
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.dtype)
 _BOOKKEEPING = {"__doc__", "__firstlineno__", "__dict__", "__weakref__", "__slotnames__"}
+_FROZEN: dict[tuple[int, Any], bytes] = {}
 
 
 def digest(parts: Iterable[bytes | str]) -> str:
@@ -37,6 +39,18 @@ def array_digest(value: Any) -> bytes:
     found = hashlib.sha256(f"{value.dtype if is_key(value) else array.dtype}{array.shape}".encode())
     found.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return found.digest()
+
+
+def table_digest(table: np.ndarray, dtype: Any) -> bytes:
+    """Of a large array, once it is rounded to `dtype`. A read-only one is read only once."""
+    frozen, key = table.flags.owndata and not table.flags.writeable, (id(table), dtype)
+    if frozen and key in _FROZEN:
+        return _FROZEN[key]
+    found = array_digest(table.astype(dtype, copy=False))
+    if frozen:
+        _FROZEN[key] = found
+        weakref.finalize(table, _FROZEN.pop, key, None)
+    return found
 
 
 def object_digest(value: Any) -> str:

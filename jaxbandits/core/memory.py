@@ -4,17 +4,25 @@ from collections.abc import Mapping
 
 import psutil
 
+from jaxbandits.core import cgroups
 from jaxbandits.core.errors import RefusalError
 
+_NEGLIGIBLE = 2**25  # less than one compilation takes, and not worth the time to look
 
-def require_memory(needs: Mapping[str, float], available: float | None = None) -> None:
+
+def require_memory(
+    needs: Mapping[str, float], available: float | None = None, kind: str = "memory"
+) -> None:
     """`needs` maps the description of each part, with its remedy, to its bytes."""
+    total = sum(needs.values())
     if available is None:
-        available = psutil.virtual_memory().available
-    if (total := sum(needs.values())) > available:
+        if total < _NEGLIGIBLE:
+            return
+        available = min(psutil.virtual_memory().available, cgroups.free_memory())
+    if total > available:
         largest = max(needs, key=needs.__getitem__)
         raise RefusalError(
-            f"This needs about {in_units(total)} of memory, and {in_units(available)} is free. "
+            f"This needs about {in_units(total)} of {kind}, and {in_units(available)} is free. "
             f"{in_units(needs[largest])} is for {largest}."
         )
 

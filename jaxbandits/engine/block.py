@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxbandits.core.fields import PyTree
 from jaxbandits.engine.ledger import Closing, Fault, Ledger
+from jaxbandits.engine.paused import Paused
 from jaxbandits.engine.program import Flat, Program
 
 _SECONDS_A_CALL = 0.1  # short enough for Ctrl-C and the progress bar, long enough to cost nothing
@@ -32,19 +33,19 @@ class FaultError(ValueError):
 
 @dataclasses.dataclass(frozen=True)
 class Progress:
-    """How far a block has come. `records` has one entry a call, with arrays `[tiles, stops]`."""
+    """How far a block has come.
+
+    `records` has room for the recorded steps that this block makes, `[tiles, steps, ...]`.
+    """
 
     done: int
     state: Ledger
     recorded: int = 0
-    records: tuple[PyTree, ...] = ()
+    records: PyTree = None
     closing: Closing | None = None
 
-    def joined(self) -> PyTree:
-        return jax.tree.map(lambda *parts: np.concatenate(parts, 1), *self.records)
 
-
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Block:
     """Tiles that one program runs together. The arrays have one entry a tile."""
 
@@ -52,15 +53,24 @@ class Block:
     cell: np.ndarray
     first_trial: np.ndarray
     real: np.ndarray  # [tiles, width]: which lanes hold a trial of the study
+    before: Paused | None = None  # those trials, if an earlier run began them
     progress: Progress | None = None
 
+    def trials(self) -> tuple[np.ndarray, np.ndarray]:
+        """The cell and the trial in each real lane."""
+        tile, lane = self.real.nonzero()
+        return self.cell[tile], self.first_trial[tile] + lane
+
     def load(self, cells: list[Flat], large: list[Any], seed: int) -> None:
-        """Gather the arguments, and start the trials unless they are under way."""
+        """Gather the arguments, and start the trials or take them up."""
         rows = [cells[cell] for cell in self.cell]
         self._inputs = self.program.inputs(rows, self.first_trial, self.real, large)
-        if self.progress is None:
+        if (before := self.before) is None:
             words = (np.uint32(seed >> 32), np.uint32(seed & 0xFFFFFFFF))
             self.progress = Progress(0, self.program.start(self._inputs, words))
+        else:
+            state = before.state_in(self.program, self.real)
+            self.progress = Progress(before.done, state, before.recorded)
 
     def advance(self, steps: np.ndarray) -> int:
         """Make one call towards the recorded `steps`; returns how many steps it did."""
@@ -84,9 +94,13 @@ class Block:
             # A call's fixed cost, or a compilation, makes a short call look slow; none looks fast.
             program.seconds_a_step = measured if pace is None else min(measured, 2 * pace)
 
-        records = before.records
+        records, first = before.records, before.recorded - self._inherited
+        if records is None:
+            room = (tiles, len(steps) - self._inherited)
+            records = jax.tree.map(lambda x: np.empty((*room, *x.shape[2:]), x.dtype), record)
         if recorded:
-            records += (jax.tree.map(lambda x: np.asarray(x)[:tiles, :recorded].copy(), record),)
+            for table, part in zip(*map(jax.tree.leaves, (records, record)), strict=True):
+                table[:, first : first + recorded] = np.asarray(part)[:tiles, :recorded]
         finished = before.recorded + recorded == len(steps)
         closing = jax.tree.map(lambda x: np.asarray(x)[:tiles], closing) if finished else None
         self.progress = Progress(done, state, before.recorded + recorded, records, closing)
@@ -100,7 +114,15 @@ class Block:
         """A finished block's records, `[tiles, recorded steps, ...]`, and closing values."""
         assert self.progress is not None
         assert self.progress.closing is not None
-        return self.progress.joined(), self.progress.closing
+        return self.records(self.progress), self.progress.closing
+
+    def records(self, progress: Progress) -> PyTree:
+        """Those that this block had made by then."""
+        return jax.tree.map(lambda x: x[:, : progress.recorded - self._inherited], progress.records)
+
+    @property
+    def _inherited(self) -> int:
+        return 0 if self.before is None else self.before.recorded
 
     def _raise_faults(self, faults: np.ndarray, done: int) -> None:
         if (found := np.argwhere(faults * self.real)).size:

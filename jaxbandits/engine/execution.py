@@ -1,96 +1,95 @@
-"""A plan being carried out, which can be saved as arrays at any poll and taken up again."""
+"""A plan being carried out, which can be saved at any poll and taken up by any other plan."""
 
 import contextlib
+import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax
 import numpy as np
 
-from jaxbandits.engine.block import Block, Progress
+from jaxbandits.engine import placement
+from jaxbandits.engine.block import Block
+from jaxbandits.engine.paused import Paused, split_state
 from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.runner import Runner
-from jaxbandits.engine.totals import Totals
-
-Arrays = dict[str, np.ndarray]
+from jaxbandits.engine.snapshots import Arrays, nested, rows_of, section, spans
+from jaxbandits.engine.totals import Totals, recorded_so_far
 
 
 class Execution:
-    """`whole` is false while a block is half added to the totals: take no snapshot then."""
+    """
+    Attributes:
+        whole: false while a block is half added to the totals: take no snapshot then.
+        untouched: marks the trials that no process has begun, `[cells, trials]`; None for all.
+    """
 
     def __init__(self, plan: Plan, steps: np.ndarray, seed: int, arms: np.ndarray) -> None:
         self.plan, self.totals = plan, Totals(plan.trials, arms)
         self.whole = True
+        self.untouched: np.ndarray | None = None
         self._runner = Runner(plan, steps, seed)
-        self._threads = plan.threads  # what the blocks were cut for
-        self._added = 0
-        self._last_added: Block | None = None
-        self._saved: Arrays = {}
+        self._device = placement.describe(plan.devices[0])
+        self._open: dict[Block, None] = {}  # begun, and not yet in the totals
 
-    def restore(self, snapshot: Arrays) -> None:
-        self._threads, self._added = map(int, snapshot["position"])
-        self.totals.absorb(_section(snapshot, "totals"))
-        self._saved = {key: array for key, array in snapshot.items() if key.startswith("block")}
+    def restore(self, snapshot: Arrays, renumbering: np.ndarray) -> None:
+        """Take over some cells' progress. `renumbering` pairs their numbers there and here."""
+        self.totals.absorb(section("totals", snapshot), renumbering)
+        for number in itertools.count():
+            if not (arrays := section(f"paused{number}", snapshot)):
+                break
+            paused = Paused.from_arrays(arrays)
+            rows, cell = rows_of(paused.cell, renumbering)
+            paused = dataclasses.replace(paused.take(rows), cell=cell)
+            self._open |= dict.fromkeys(self.plan.blocks_for(paused))
 
-    def run(self, on_poll: Callable[[int], Any], on_restored: Callable[[int], Any]) -> Totals:
-        """The callbacks get each increase in the trial-steps done, and in those restored."""
-        with contextlib.closing(self._runner.run(self._blocks(on_restored), on_poll)) as finished:
+    def run(self, on_poll: Callable[[int], Any]) -> Totals:
+        """`on_poll` gets each increase in the trial-steps done."""
+        with contextlib.closing(self._runner.run(self._blocks(), on_poll)) as finished:
             for block in finished:
                 self.whole = False
-                self.totals.add(block)
-                self._added, self._last_added = self._added + 1, block
+                self.totals.add(block, self._place(block, self.plan.horizon))
+                del self._open[block]
                 self.whole = True
         return self.totals
 
+    def steps_done(self) -> int:
+        """Summed over this process's trials, with those that were restored."""
+        done = int(np.count_nonzero(self.totals.place)) * self.plan.horizon
+        for block in self._open:
+            if position := block.progress or block.before:
+                done += position.done * int(block.real.sum())
+        return done
+
     def snapshot(self) -> Arrays:
-        arrays = {"position": np.array([self._threads, self._added]), **self._saved}
-        arrays |= {f"totals.{key}": array for key, array in self.totals.arrays().items()}
-        pending = (block for block in self._runner.pending if block is not self._last_added)
-        for number, block in enumerate(pending, self._added):
-            if (progress := block.progress) is not None:
-                arrays |= {f"block{number}.{key}": a for key, a in _pack(progress).items()}
-        return arrays
+        """Its `begun` lists the trials that it holds, as `snapshots.spans`."""
+        totals = self.totals.arrays()
+        arrays = nested("totals", totals)
+        begun = [spans(totals["cell"], totals["trial"], self.plan.horizon)]
+        for number, paused in enumerate(filter(None, map(self._pause, self._open))):
+            arrays |= nested(f"paused{number}", paused.arrays())
+            begun.append(spans(paused.cell, paused.trial, paused.done))
+        return arrays | {"begun": np.concatenate(begun)}
 
-    def _blocks(self, on_restored: Callable[[int], Any]) -> Iterator[Block]:
-        blocks = self.plan.blocks(self._threads)
-        horizon = int(self._runner.steps[-1])
-        restored = sum(int(block.real.sum()) for block in itertools.islice(blocks, self._added))
-        on_restored(restored * horizon)
-        for number, block in enumerate(blocks, self._added):
-            if saved := _section(self._saved, f"block{number}"):
-                block.progress = _unpack(saved, block)
-                on_restored(block.progress.done * int(block.real.sum()))
+    def _blocks(self) -> Iterator[Block]:
+        for block in self.plan.blocks(self.untouched, list(self._open)):
+            self._open[block] = None
             yield block
-            for key in saved:
-                del self._saved[f"block{number}.{key}"]
 
+    def _pause(self, block: Block) -> Paused | None:
+        progress = block.progress  # read once, since a thread may be advancing it
+        if progress is None or not progress.done:
+            return block.before
+        tile = block.real.nonzero()[0]
+        state, shared = split_state(progress.state, block.program, block.real)
+        sums, curves = recorded_so_far(block, progress)
+        position = progress.done, progress.recorded, self._place(block, progress.done)
+        carries_sums = np.diff(tile, prepend=-1) > 0
+        return Paused(*position, *block.trials(), tile, carries_sums, state, curves, shared, sums)
 
-def _section(arrays: Mapping[str, np.ndarray], name: str) -> Arrays:
-    start = f"{name}."
-    return {key.removeprefix(start): arrays[key] for key in arrays if key.startswith(start)}
-
-
-def _is_key(array: Any) -> bool:
-    return jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
-
-
-def _pack(progress: Progress) -> Arrays:
-    arrays = {"position": np.array([progress.done, progress.recorded])}
-    for number, leaf in enumerate(jax.tree.leaves(progress.state)):
-        arrays[f"state.{number}"] = np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-    if progress.records:
-        arrays |= {f"records.{name}": array for name, array in progress.joined().items()}
-    return arrays
-
-
-def _unpack(arrays: Arrays, block: Block) -> Progress:
-    shapes, structure = jax.tree.flatten(block.program.tile.state)
-    rows = np.minimum(np.arange(block.program.capacity), len(block.cell) - 1)
-    leaves: list[Any] = [arrays[f"state.{number}"][rows] for number in range(len(shapes))]
-    pairs = zip(leaves, shapes, strict=True)
-    state = [jax.random.wrap_key_data(leaf) if _is_key(shape) else leaf for leaf, shape in pairs]
-    (done, recorded), records = map(int, arrays["position"]), _section(arrays, "records")
-    return Progress(
-        done, jax.tree.unflatten(structure, state), recorded, (records,) * bool(records)
-    )
+    def _place(self, block: Block, done: int) -> str:
+        if (before := block.before) is None:
+            return self._device
+        if done == before.done:
+            return before.place
+        return placement.continued(before.place, before.done, self._device)

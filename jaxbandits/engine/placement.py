@@ -1,6 +1,7 @@
 """Which devices a study runs on."""
 
-import contextlib
+import platform
+import re
 from typing import Any
 
 import jax
@@ -36,10 +37,22 @@ def cpu_finishes_first(tiles: dict[Tile, int], horizon: int) -> bool:
     return horizon * work / _OPERATIONS_A_SECOND < accelerator
 
 
-def as_before(device_kind: str) -> contextlib.AbstractContextManager[Any]:
-    """Run where a result ran, whatever the size of the job, since devices round differently."""
-    before = "cpu" if device_kind.startswith("cpu") else jax.default_backend()
-    return jax.default_device(_named() or before)
+def describe(device: Any) -> str:
+    return f"{device.device_kind} ({platform.machine()})"
+
+
+def continued(place: str, done: int, device: str) -> str:
+    """The description of where a trial ran, once it has moved to `device` after `done` steps."""
+    return place if devices_in(place)[-1] == device else f"{place} to step {done}, then {device}"
+
+
+def devices_in(place: str) -> list[str]:
+    return re.split(r" to step \d+, then ", place)
+
+
+def like(place: str) -> Any:
+    """A value for `jax.default_device` that runs a job of any size there, unless one is named."""
+    return _named() or ("cpu" if place.startswith("cpu") else jax.default_backend())
 
 
 def _named() -> Any:

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,30 +9,77 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxbandits.core.digest import digest, table_digest
 from jaxbandits.engine import backend as backends
 from jaxbandits.engine import placement
 from jaxbandits.engine.block import Block
 from jaxbandits.engine.ledger import Cell
-from jaxbandits.engine.program import Program, flatten, program_for, rows_for
+from jaxbandits.engine.paused import Paused
+from jaxbandits.engine.program import Program, dtypes_by_size, flatten, program_for, rows_for
 from jaxbandits.engine.recorders import Recorder
 from jaxbandits.engine.tile import Tile
-from jaxbandits.engine.tracing import holds_users_code, tile_for
+from jaxbandits.engine.tracing import Shapes, tile_for
 
 _PIECES = 12  # the smallest block is this part of a thread's share
 _LEAST_WORK = 2**27  # bytes of state times steps; less is not worth a block's own calls
+_QUEUED_A_THREAD = 4  # bounds the memory of finished blocks that wait for a slower one
+_RECORD_BYTES = {False: 2**24, True: 2**29}  # of one block, by whether tiles run side by side
+_COPIES = 4  # of a block's state in a call, or of its outputs while they are added in float64
 
 
 class Group(NamedTuple):
     """Cells that can share a call: the same shapes, and the same large arrays.
 
-    Tiles are numbered cell by cell, and `tiles` are those of this process.
+    Their tiles are numbered cell by cell. A tile starts at a multiple of its width, so that a
+    trial always has the same lane.
     """
 
-    program: Program
+    tile: Tile
+    shapes: Shapes
+    devices: tuple[Any, ...]
     cells: np.ndarray
-    first_tile: int
-    tiles_a_cell: int
-    tiles: range
+    trials: range
+    most_tiles: int  # in a block, so that its records stay small
+
+    @property
+    def tiles_a_cell(self) -> int:
+        width = self.tile.lanes.width
+        return math.ceil(self.trials.stop / width) - self.trials.start // width
+
+    @property
+    def tiles(self) -> int:
+        return len(self.cells) * self.tiles_a_cell
+
+    @property
+    def program(self) -> Program:
+        return self.program_for(self.tiles)
+
+    def program_for(self, tiles: int) -> Program:
+        """Looked up when it is needed, so that a sweep over shapes does not hold them all."""
+        return program_for(self.shapes, self.tile, self.rows_for(tiles), self.devices)
+
+    def rows_for(self, tiles: int) -> int:
+        return rows_for(self.tile, min(tiles, self.most_tiles), len(self.devices))
+
+    def number(self, cell: Any, trial: Any) -> Any:
+        """Of the tile that holds a trial."""
+        width = self.tile.lanes.width
+        before = np.searchsorted(self.cells, cell) * self.tiles_a_cell
+        return before + trial // width - self.trials.start // width
+
+    def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cell and the first trial of each tile."""
+        (cell, tile), width = np.divmod(numbers, self.tiles_a_cell), self.tile.lanes.width
+        return self.cells[cell], (self.trials.start // width + tile) * width
+
+
+class Memory(NamedTuple):
+    """The most bytes that a plan's blocks need at one time."""
+
+    state: int  # on each device
+    outputs: int  # on the host
+    records: int  # on the host
+    snapshot: int  # on the host, while a snapshot is taken
 
 
 class Plan:
@@ -41,6 +87,7 @@ class Plan:
 
     Args:
         share: this process's number, and how many processes divide the work.
+        recorded: the number of recorded steps.
     """
 
     def __init__(
@@ -49,9 +96,10 @@ class Plan:
         trials: range,
         recorder: Recorder,
         share: tuple[int, int] = (0, 1),
+        recorded: int = 1,
     ) -> None:
         self.x64 = jax.dtypes.canonicalize_dtype(float) == np.float64
-        self.trials = trials
+        self.trials, self.share, self.recorded = trials, share, recorded
         self.horizon = cells[0][0].spec.horizon
         self.cells = [flatten(cell) for cell in cells]
 
@@ -69,66 +117,118 @@ class Plan:
                 self.devices = (jax.local_devices(backend="cpu")[0],)
         self.backend = backends.backend_for(self.devices[0])
         self.threads = self.backend.threads()
+        self.queued = self.threads * _QUEUED_A_THREAD
 
         self.groups: list[Group] = []
-        for order, ((layout, *_), numbers) in enumerate(members.items()):
+        self._group_of = np.empty(len(cells), int)
+        for (layout, *_), numbers in members.items():
             tile = traced(layout, recorder, self.backend, self.x64)
-            # Tiles start at multiples of the width, so that a trial always has the same lane.
-            first = trials.start // tile.lanes.width
-            each = math.ceil(trials.stop / tile.lanes.width) - first
-            total, turn = each * len(numbers), (share[0] + order) % share[1]
-            own = range(total * turn // share[1], total * (turn + 1) // share[1])
-            rows = rows_for(tile, max(len(own), 1), len(self.devices))
-            program = program_for(layout.leaves, tile, rows, self.devices)
-            self.groups.append(Group(program, np.array(numbers), first, each, own))
+            most = max(
+                _RECORD_BYTES[self.backend.side_by_side] // (tile.record_bytes * recorded), 1
+            )
+            self._group_of[numbers] = len(self.groups)
+            own = np.array(numbers)
+            self.groups.append(Group(tile, layout.leaves, self.devices, own, trials, most))
 
-    def blocks(self, threads: int | None = None) -> Iterator[Block]:
-        """The same blocks for the same `threads`, which is this machine's number by default."""
+    def cell_digests(self) -> list[str]:
+        """For each cell, a hash of its traced code and of every number that the code is given."""
+        found = [""] * len(self.cells)
         for group in self.groups:
-            yield from self._blocks_of(group, threads or self.threads)
+            small, large = dtypes_by_size(group.shapes)
+            tables = map(table_digest, self.cells[group.cells[0]].large, large)
+            common = digest([group.tile.fingerprint.digest, *tables])
+            for number in group.cells:
+                leaves = zip(self.cells[number].small, small, strict=True)
+                found[number] = digest([common, *(x.astype(d).tobytes() for x, d in leaves)])
+        return found
 
-    def working_bytes(self, recorded: int) -> int:
-        """For the blocks in flight: state before and after a call, scratch, and records."""
-        programs = [group.program for group in self.groups]
-        largest = max(
-            p.capacity * (4 * p.tile.bytes + 64 * recorded) + p.tile.scratch_bytes for p in programs
+    def blocks(
+        self, untouched: np.ndarray | None = None, resumed: Sequence[Block] = ()
+    ) -> Iterator[Block]:
+        """This process's share of the `untouched` trials, by default all, and `resumed`.
+
+        They come in the order of their tiles, so that sums do not depend on where a run stopped.
+        """
+        own, processes = self.share
+        for order, group in enumerate(self.groups):
+            tiles = np.arange(group.tiles)
+            if untouched is not None:
+                starts = group.locate(tiles[: group.tiles_a_cell])[1] - self.trials.start
+                marks = np.logical_or.reduceat(untouched[group.cells], np.maximum(starts, 0), 1)
+                tiles = tiles[marks.ravel()]
+            turn = (own + order) % processes
+            tiles = tiles[len(tiles) * turn // processes : len(tiles) * (turn + 1) // processes]
+            begun = [
+                (group.number(block.cell[0], block.first_trial[0]), block)
+                for block in resumed
+                if self._group_of[block.cell[0]] == order
+            ]
+            for number, block in sorted(begun, key=lambda pair: pair[0]):
+                earlier, tiles = np.split(tiles, [np.searchsorted(tiles, number)])
+                yield from self._new_blocks(group, earlier, untouched)
+                yield block
+            yield from self._new_blocks(group, tiles, untouched)
+
+    def blocks_for(self, paused: Paused) -> Iterator[Block]:
+        """Blocks that take up those trials."""
+        for order in np.unique(self._group_of[paused.cell]):
+            group, rows = self.groups[order], np.flatnonzero(self._group_of[paused.cell] == order)
+            rows = rows[np.lexsort((paused.trial[rows], paused.cell[rows]))]
+            numbers = group.number(paused.cell[rows], paused.trial[rows])
+            for program, tiles in self._divided(group, np.unique(numbers), resumed=True):
+                own = slice(*np.searchsorted(numbers, [tiles[0], tiles[-1] + 1]))
+                part, width = paused.take(rows[own]), group.tile.lanes.width
+                real = np.zeros((len(tiles), width), bool)
+                real[np.searchsorted(tiles, numbers[own]), part.trial % width] = True
+                yield Block(program, *group.locate(tiles), real, part)
+
+    def memory(self) -> Memory:
+        return Memory(*map(max, zip(*map(self._memory_of, self.groups), strict=True)))
+
+    def _memory_of(self, group: Group) -> Memory:
+        tile, tiles = group.tile, math.ceil(group.tiles / self.share[1])
+        rows = group.rows_for(tiles)
+        in_block = min(rows * len(self.devices), group.most_tiles, tiles)
+        # Blocks of the next groups may be under way beside this one's.
+        everyones = tiles * len(self.groups)
+        calls = min(self.threads, everyones)
+        if self.backend.side_by_side:
+            calls = min(calls, math.ceil(everyones / in_block))
+        scratch = tile.scratch_bytes * (rows if self.backend.side_by_side else 1)
+        tables = sum(math.prod(shape) * dtype.itemsize for shape, dtype in group.shapes)
+        waiting = min(self.queued * in_block, everyones)
+        return Memory(
+            state=calls * (_COPIES * rows * tile.bytes + scratch) + tables,
+            outputs=(waiting + _COPIES * in_block) * tile.closing_bytes * tile.lanes.width,
+            records=(waiting + _COPIES * in_block) * tile.record_bytes * self.recorded,
+            snapshot=2 * calls * in_block * tile.bytes,
         )
-        return largest * min(self.threads, sum(len(group.tiles) for group in self.groups))
 
-    def fingerprint(self) -> str:
-        """Changes with the code and the parameters of any cell."""
-        digest = hashlib.sha256()
-        for tile in dict.fromkeys(group.program.tile for group in self.groups):
-            digest.update(f"{tile.fingerprint.digest} {tile.lanes.width}".encode())
-        for cell in self.cells:
-            for leaf in cell.small:
-                digest.update(leaf.astype(np.float32).tobytes())
-        return digest.hexdigest()
+    def _new_blocks(
+        self, group: Group, tiles: np.ndarray, untouched: np.ndarray | None
+    ) -> Iterator[Block]:
+        for program, chosen in self._divided(group, tiles):
+            cell, first_trial = group.locate(chosen)
+            index = (first_trial - self.trials.start)[:, None] + np.arange(group.tile.lanes.width)
+            real = (index >= 0) & (index < len(self.trials))
+            if untouched is not None:
+                real &= untouched[cell[:, None], np.where(real, index, 0)]
+            yield Block(program, cell, first_trial, real)
 
-    def users_code(self) -> str:
-        """A hash of the cells' traced code if any of it is not the library's, and else nothing."""
-        programs = [
-            g.program
-            for g in self.groups
-            if holds_users_code(self.cells[g.cells[0]].layout.structure)
-        ]
-        hashes = "".join(dict.fromkeys(program.tile.fingerprint.digest for program in programs))
-        return hashes and hashlib.sha256(hashes.encode()).hexdigest()[:16]
-
-    def _blocks_of(self, group: Group, threads: int) -> Iterator[Block]:
-        program, tiles = group.program, group.tiles
-        lanes = np.arange(program.tile.lanes.width)
-        work = len(tiles) * program.tile.bytes * self.horizon
-        pieces = min(max(work // (threads * _LEAST_WORK), 1), _PIECES)
-        while tiles:
-            size = program.capacity
+    def _divided(
+        self, group: Group, tiles: np.ndarray, resumed: bool = False
+    ) -> Iterator[tuple[Program, np.ndarray]]:
+        if not (total := len(tiles)):
+            return
+        program, work = group.program_for(total), total * group.tile.bytes * self.horizon
+        pieces = min(max(work // (self.threads * _LEAST_WORK), 1), _PIECES)
+        while len(tiles):
+            size = min(program.capacity, group.most_tiles)
             if len(self.devices) == 1 and not self.backend.side_by_side:
                 # Blocks shrink towards the end, so that the threads finish together.
-                share = max(len(tiles) / 2, len(group.tiles) / pieces)
-                size = min(size, math.ceil(share / threads))
-            cell, tile = np.divmod(np.array(tiles[:size]), group.tiles_a_cell)
-            first_trial = (group.first_tile + tile) * len(lanes)
-            numbers = first_trial[:, None] + lanes
-            real = (numbers >= self.trials.start) & (numbers < self.trials.stop)
-            yield Block(program, group.cells[cell], first_trial, real)
+                # Resumed ones have been through that, and would crumble with each interruption.
+                share = max(len(tiles) / 2, total / pieces)
+                share = group.tiles / self.share[1] if resumed else share
+                size = min(size, math.ceil(share / self.threads))
+            yield program, tiles[:size]
             tiles = tiles[size:]

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +50,12 @@ def flatten(cell: Cell) -> Flat:
     return Flat(layout, small, [a for a in arrays if a.size > _LARGEST_COPIED])
 
 
+def dtypes_by_size(shapes: Shapes) -> tuple[list[Any], list[Any]]:
+    """The dtypes in which a program gets a `Flat`'s small arrays, and its large ones."""
+    small = [dtype for shape, dtype in shapes if math.prod(shape) <= _LARGEST_COPIED]
+    return small, [dtype for shape, dtype in shapes if math.prod(shape) > _LARGEST_COPIED]
+
+
 class Program:
     """`start` and `advance` for blocks of up to `capacity` tiles, spread over the devices.
 
@@ -59,6 +66,7 @@ class Program:
         self.shapes, self.tile, self.rows, self.devices = shapes, tile, rows, devices
         self.capacity = rows * len(devices)
         self.seconds_a_step: float | None = None  # for one tile, as last measured
+        self.compiling = threading.Lock()
         start: Callable[..., Any] = self._start
         advance: Callable[..., Any] = self._advance
         self.everywhere: Any = devices[0]
@@ -78,7 +86,7 @@ class Program:
     ) -> Inputs:
         """The arguments for one tile of each of `cells`; spare rows repeat the last."""
         rows = np.minimum(np.arange(self.capacity), len(cells) - 1)
-        dtypes = [d for shape, d in self.shapes if math.prod(shape) <= _LARGEST_COPIED]
+        dtypes = dtypes_by_size(self.shapes)[0]
         columns = zip(*(cell.small for cell in cells), strict=True)
         small = [np.array(column, d)[rows] for column, d in zip(columns, dtypes, strict=True)]
         used = np.clip(len(cells) - self.rows * np.arange(len(self.devices)), 0, self.rows)
@@ -151,7 +159,8 @@ def rows_for(tile: Tile, tiles: int, devices: int) -> int:
     return min(most, grain * math.ceil(needed / grain))
 
 
-_PROGRAMS: Cache[Program] = Cache(128, lambda program: program.tile.fingerprint.constant_bytes)
+# Each takes about 20 MB, and some hundreds of the 65,530 mappings that Linux allows a process.
+_PROGRAMS: Cache[Program] = Cache(48, lambda program: program.tile.fingerprint.constant_bytes)
 
 
 def program_for(shapes: Shapes, tile: Tile, rows: int, devices: tuple[Any, ...]) -> Program:

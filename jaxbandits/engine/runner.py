@@ -2,6 +2,7 @@
 
 import collections
 import threading
+import weakref
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
@@ -12,56 +13,47 @@ import numpy as np
 from jaxbandits.engine.block import Block
 from jaxbandits.engine.plan import Plan
 
-_QUEUED_A_THREAD = 4  # bounds the memory of finished blocks that wait for a slower one
 _POLL_SECONDS = 0.1
 
 
 class Runner:
-    """`pending` holds the blocks that are queued, under way or being handed back, in order."""
-
     def __init__(self, plan: Plan, steps: np.ndarray, seed: int) -> None:
         self.plan, self.steps, self.seed = plan, steps, seed
-        self.pending: collections.deque[Block] = collections.deque()
         self._stopping = threading.Event()
-        self._compiling = {group.program: threading.Lock() for group in plan.groups}
         self._increments: collections.deque[int] = collections.deque()
-        self._on_device: dict[int, jax.Array] = {}
+        # Weak, so that a sweep over data sets holds only those in use.
+        self._on_device = weakref.WeakValueDictionary[int, jax.Array]()
 
     def run(
         self, blocks: Iterable[Block], on_poll: Callable[[int], Any] = int
     ) -> Generator[Block, None, None]:
-        """Yield each block once it is finished. It leaves `pending` when the next is asked for.
+        """Yield each block once it is finished.
 
         `on_poll` is called several times a second with the increase in trial-steps done. Closing
         the iterator stops the threads after their current call.
         """
         pool = ThreadPoolExecutor(self.plan.threads, "jaxbandits")
-        futures: collections.deque[Future[None]] = collections.deque()
+        futures: collections.deque[Future[Block]] = collections.deque()
         waiting = iter(blocks)
         try:
             while True:
-                while len(futures) < self.plan.threads * _QUEUED_A_THREAD and (
-                    block := next(waiting, None)
-                ):
-                    self.pending.append(block)
+                while len(futures) < self.plan.queued and (block := next(waiting, None)):
                     futures.append(pool.submit(self._finish, block))
                 if not futures:
                     return
                 ready = wait([futures[0]], _POLL_SECONDS).done
                 on_poll(sum(self._increments.popleft() for _ in range(len(self._increments))))
                 if ready:
-                    futures.popleft().result()
-                    yield self.pending[0]
-                    self.pending.popleft()
+                    yield futures.popleft().result()
         finally:
             self._stopping.set()
             pool.shutdown(cancel_futures=True)
 
-    def _finish(self, block: Block) -> None:
+    def _finish(self, block: Block) -> Block:
         plan = self.plan
         # These two settings are per thread.
         with jax.enable_x64(plan.x64), jax.default_device(plan.devices[0]):
-            with self._compiling[block.program]:  # or each thread would compile its own copy
+            with block.program.compiling:  # or each thread would compile its own copy
                 large = [self._place(array, block) for array in plan.cells[block.cell[0]].large]
                 if new := block.program.seconds_a_step is None:
                     block.load(plan.cells, large, self.seed)
@@ -70,11 +62,12 @@ class Runner:
                 block.load(plan.cells, large, self.seed)
             while not (block.finished or self._stopping.is_set()):
                 self._advance(block)
+        return block
 
     def _advance(self, block: Block) -> None:
         self._increments.append(block.advance(self.steps) * int(block.real.sum()))
 
     def _place(self, array: np.ndarray, block: Block) -> jax.Array:
-        if id(array) not in self._on_device:
-            self._on_device[id(array)] = jax.device_put(array, block.program.everywhere)
-        return self._on_device[id(array)]
+        if (placed := self._on_device.get(id(array))) is None:
+            placed = self._on_device[id(array)] = jax.device_put(array, block.program.everywhere)
+        return placed

@@ -77,7 +77,7 @@ class Tile:
 
         leaves = zip(jax.tree.leaves(state), jax.tree.leaves(self.varying), strict=True)
         self.trial_bytes = _bytes([leaf for leaf, varies in leaves if varies])
-        self.view_bytes = _bytes(self._view.output)
+        self.closing_bytes = _bytes(self._close.output)
         self.reports = self._close.output.reports
         self.operations = cost.operations(self._advance.jaxpr)
         scratch = _LIVE_ARRAYS * max(

@@ -38,6 +38,8 @@ class IDS(BayesianPolicy):
     def validate(self) -> None:
         super().validate()
         self.require("samples", lambda n: n >= 2, "must be at least 2")
+        # A step cannot be interrupted, and its float32 tallies stop growing at 2^24.
+        self.require("samples", lambda n: n <= 10**6, "must be at most 1,000,000")
         self.require("information", lambda name: name in _FORMS, f"must be one of {_FORMS}")
 
     def prepare(self) -> Self:

@@ -1,19 +1,14 @@
 """Labels a study's totals as an xarray Dataset."""
 
-import json
-import platform
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.grid import Grid
-from jaxbandits.core.version import VERSION
 from jaxbandits.engine.totals import Totals
-from jaxbandits.results.setup import Setup
 
 FORMAT_VERSION = 1
 
@@ -57,12 +52,11 @@ RESERVED = (
 
 
 def build_dataset(
-    setup: Setup,
     grid: Grid,
     totals: Totals,
     steps: np.ndarray,
     envs: Sequence[Environment],
-    device: Any,
+    attributes: dict[str, Any],
 ) -> xr.Dataset:
     sums, trials = totals.sums, len(totals.trials)
     columns: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
@@ -117,32 +111,11 @@ def build_dataset(
         table = np.array([[*own, *[""] * (len(arms) - len(own))] for own in labels], object)
         by_cell = ((*grid.axes, "arm"), table.reshape(*grid.shape, -1))
         coordinates["label"] = ("arm", table[0]) if len(set(labels)) == 1 else by_cell
-    return xr.Dataset(variables, grid.coordinates | coordinates, _provenance(setup, grid, device))
+    attributes = {"format_version": FORMAT_VERSION} | attributes
+    return xr.Dataset(variables, grid.coordinates | coordinates, attributes)
 
 
 def _std(total: np.ndarray, squares: np.ndarray, count: int) -> np.ndarray:
     if count < 2:
         return np.full_like(total, np.nan)
     return np.sqrt(np.maximum(squares - total**2 / count, 0) / (count - 1))
-
-
-def _provenance(setup: Setup, grid: Grid, device: Any) -> dict[str, Any]:
-    versions = {
-        "jaxbandits": VERSION,
-        "jax": jax.__version__,
-        "numpy": np.__version__,
-        "python": platform.python_version(),
-    }
-    return {
-        "format_version": FORMAT_VERSION,
-        "policy": repr(setup.policy),
-        "environment": repr(setup.env),
-        "environment_sweeps": " ".join(grid.env_axes),
-        "horizon": setup.horizon,
-        "trials": setup.trials,
-        "seed": setup.seed,
-        "setup": setup.to_json(),
-        "versions": json.dumps(versions),
-        "device": f"{device.device_kind} ({platform.machine()})",
-        "precision": str(jax.dtypes.canonicalize_dtype(float)),
-    }

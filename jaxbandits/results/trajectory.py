@@ -11,11 +11,11 @@ from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import stored
 from jaxbandits.core.grid import Grid
 from jaxbandits.core.memory import require_memory
-from jaxbandits.engine.placement import as_before
 from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.recorders import OneTrial
 from jaxbandits.engine.runner import Runner
 from jaxbandits.results.dataset import RESERVED
+from jaxbandits.results.provenance import as_run
 from jaxbandits.results.setup import Setup
 
 
@@ -26,10 +26,10 @@ def recompute(setup: Setup, data: xr.Dataset, trial: int, cell: dict[str, Any]) 
     grid = Grid(setup.policy, setup.env, RESERVED)
     index = grid.locate(cell)
     policy, env = grid.cell(index)
-    with jax.enable_x64(data.attrs["precision"] == "float64"), as_before(data.attrs["device"]):
+    with as_run(data, int(np.ravel_multi_index(index, grid.shape)), trial):
         prepared = trials.prepare(policy, env, setup.horizon)
         plan = Plan([prepared], range(trial, trial + 1), OneTrial())
-        size = 3 * setup.horizon * plan.groups[0].program.tile.view_bytes
+        size = 2 * setup.horizon * plan.groups[0].tile.record_bytes
         require_memory({f"{setup.horizon:,} steps: run a shorter horizon with the same seed": size})
         (block,) = Runner(plan, np.arange(setup.horizon + 1), setup.seed).run(plan.blocks())
     records, closing = block.outputs()

@@ -3,26 +3,42 @@
 import collections
 import contextlib
 import json
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import xarray as xr
-from tqdm.auto import tqdm
 
+from jaxbandits.core import description
+from jaxbandits.core.digest import digest
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.memory import require_memory
 from jaxbandits.core.storage import PathLike
 from jaxbandits.engine import hosts
-from jaxbandits.study.checkpoint import Checkpoint, claimed
+from jaxbandits.engine.totals import Totals
+from jaxbandits.results.result import Comparison, Result
+from jaxbandits.study.checkpoint import Checkpoint, Folder
 from jaxbandits.study.job import Job
+from jaxbandits.study.progress import ProgressBar
 
-_QUIET_SECONDS = 2  # a shorter run shows no progress bar unless it is asked to
+
+class SimulationError(ValueError):
+    """Some policies failed while they ran, as on a NaN, and the others finished.
+
+    Attributes:
+        results: a `Comparison` of those that finished.
+        failures: the cause, by the name of each that failed.
+    """
+
+    results: Comparison
+    failures: dict[str, str]
 
 
-def memory_of(jobs: Mapping[str, Job]) -> Mapping[str, float]:
+def memory_of(jobs: Mapping[str, Job], checkpointed: bool) -> Mapping[str, float]:
+    """The host holds every job's results, and the work of one job at a time."""
     needs: dict[str, float] = collections.defaultdict(float)
-    for job in jobs.values():
-        for purpose, size in job.memory().items():
+    working = [job.working_memory(checkpointed) for job in jobs.values()]
+    busiest = max(working, key=lambda parts: sum(parts.values()))
+    for parts in (busiest, *(job.kept_memory() for job in jobs.values())):
+        for purpose, size in parts.items():
             needs[purpose] += size
     return needs
 
@@ -31,30 +47,74 @@ def run_jobs(
     jobs: Mapping[str, Job], progress: bool | None, checkpoint: PathLike | None
 ) -> dict[str, xr.Dataset]:
     process, processes = hosts.share()
-    study = {}
-    if checkpoint is not None or processes > 1:
-        study = {name: job.identity() for name, job in jobs.items()}
-    if len(set(hosts.exchange_text(json.dumps(study)))) > 1:
-        raise RefusalError("The processes differ in their study or their devices: make them alike.")
+    if processes > 1:
+        own = json.dumps([checkpoint is None, {k: job.division() for k, job in jobs.items()}])
+        if len(set(hosts.exchange_text(own))) > 1:
+            raise RefusalError(
+                "The processes differ in their study or their devices: make them alike."
+            )
 
-    checkpoints: Sequence[Checkpoint | None] = [None] * len(jobs)
-    with _failing_together(), contextlib.ExitStack() as stack:
-        require_memory(memory_of(jobs))
-        if checkpoint is not None:
-            checkpoints = stack.enter_context(claimed(checkpoint, study))
-        bar = tqdm(
-            total=sum(job.work for job in jobs.values()) // processes,
+    shares: dict[str, Totals] = {}
+    errors: dict[str, Exception] = {}
+    with contextlib.ExitStack() as stack:
+        with _failing_together():
+            require_memory(memory_of(jobs, checkpoint is not None))
+            folder = None if checkpoint is None else stack.enter_context(_folder(checkpoint, jobs))
+        checkpoints: Mapping[str, Checkpoint] = folder.checkpoints() if folder else {}
+        restored = sum(own.steps_done for own in checkpoints.values())
+        bar = ProgressBar(
+            progress if process == 0 else False,
+            total=(sum(job.work for job in jobs.values()) - restored) // processes,
+            desc="Resumed" if restored else None,
             unit=" steps",
             unit_scale=True,
-            disable=progress is False or process > 0,
-            delay=0 if progress else _QUIET_SECONDS,
-            leave=bool(progress),
-            mininterval=0.1 if sys.stderr.isatty() else 1,  # a log file keeps every update
         )
-        stack.enter_context(bar)
-        pairs = zip(jobs.values(), checkpoints, strict=True)
-        shares = [job.run(bar, own) for job, own in pairs]
-    return {name: jobs[name].dataset(own) for name, own in zip(jobs, shares, strict=True)}
+        with _failing_together(), bar:
+            for name, job in jobs.items():
+                try:
+                    shares[name] = job.run(bar, checkpoints.get(name))
+                except OSError:  # the folder's fault, and so every job's
+                    raise
+                except Exception as error:
+                    errors[name] = error
+
+    failures = _all_failures(errors)
+    finished = {k: job.dataset(shares.pop(k)) for k, job in jobs.items() if k not in failures}
+    if not failures:
+        return finished
+    cause = next(iter(errors.values()), None)
+    if not finished:
+        raise cause or ValueError(next(iter(failures.values())))
+    causes = " ".join(f"{name!r} failed. {message}" for name, message in failures.items())
+    partial = SimulationError(
+        f"{causes} The other policies finished: their results are this error's `results`."
+    )
+    partial.results = Comparison({k: Result(data, jobs[k].setup) for k, data in finished.items()})
+    partial.failures = failures
+    raise partial from cause
+
+
+def _folder(path: PathLike, jobs: Mapping[str, Job]) -> Folder:
+    first = next(iter(jobs.values()))
+    parameters = json.dumps(description.describe(first.setup.env, {}))
+    study = first.settings() | {
+        "environment": repr(first.setup.env),
+        "hash of the environment's parameters": digest([parameters]),
+    }
+    wanted = {}
+    for name, job in jobs.items():
+        settings = json.dumps(job.settings())
+        wanted[name] = ([digest([settings, cell]) for cell in job.cell_digests], job.trials)
+    return Folder(path, study, wanted)
+
+
+def _all_failures(errors: Mapping[str, Exception]) -> dict[str, str]:
+    """A job has failed if any process's share of it has."""
+    failures = {name: str(error) or repr(error) for name, error in errors.items()}
+    if hosts.share()[1] == 1:
+        return failures
+    everyones = map(json.loads, hosts.exchange_text(json.dumps(failures)))
+    return {name: message for theirs in everyones for name, message in theirs.items()}
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """The command line."""
 
+import dataclasses
 import datetime
 import inspect
 import sys
@@ -14,14 +15,14 @@ from jaxbandits.core.memory import in_units
 from jaxbandits.core.storage import write_whole
 from jaxbandits.engine import hosts
 from jaxbandits.results import cells
-from jaxbandits.results.result import load
-from jaxbandits.study import report
-from jaxbandits.study.batch import memory_of
+from jaxbandits.results.result import Comparison, load
+from jaxbandits.study import outputs, report
+from jaxbandits.study.batch import SimulationError, memory_of
 from jaxbandits.study.builder import built_ins
 from jaxbandits.study.estimate import estimate_seconds
 from jaxbandits.study.figure_options import figure_from
 from jaxbandits.study.simulate import run_comparison
-from jaxbandits.study.study_file import read_study
+from jaxbandits.study.study_file import Study, read_study
 
 app = typer.Typer(
     help="Simulate exploration algorithms.",
@@ -50,21 +51,33 @@ def run(
     if dry_run:
         work = sum(job.work for job in study.jobs.values())
         seconds = sum(map(estimate_seconds, study.jobs.values()))
-        memory = in_units(sum(memory_of(study.jobs).values()))
+        memory = in_units(sum(memory_of(study.jobs, True).values()))
         time = datetime.timedelta(seconds=round(seconds))
         print(f"{work:,} steps: about {time} (h:mm:ss), and {memory} beside JAX's own.")
         return
     folder = out or Path("out", study_file.stem + "-quick" * quick)
     progress = folder / "checkpoint"
-    if not progress.exists() and (outputs := report.existing_outputs(folder, study.figures)):
-        raise RefusalError(f"{outputs[0]} is not this study's: choose another folder with --out.")
-    results = run_comparison(study.jobs, True, progress)
-    if hosts.share()[0] == 0:
-        results.save(folder / "results.nc")  # first, so that a figure that fails loses nothing
-        results = results.average(study.average) if study.average else results
-        print(results)
-        written = report.write_outputs(results, folder, study)
-        print(f"Wrote results.nc, {', '.join(path.name for path in written)} in {folder}")
+    outputs.require_own(folder, study, progress.exists())
+    try:
+        results = run_comparison(study.jobs, True, progress)
+    except SimulationError as error:
+        figures = {k: v for k, v in study.figures.items() if v.policy not in error.failures}
+        _write(error.results, folder, dataclasses.replace(study, figures=figures))
+        causes = " ".join(f"{name!r} failed. {cause}" for name, cause in error.failures.items())
+        raise ValueError(f"{causes} Correct that and run this again: the rest is kept.") from None
+    _write(results, folder, study)
+
+
+def _write(results: Comparison, folder: Path, study: Study) -> None:
+    if hosts.share()[0] > 0:
+        return
+    if earlier := outputs.make_way(folder, study, results):
+        print(f"Moved the results that this run does not reproduce to {earlier}")
+    results.save(folder / outputs.RESULTS)  # first, so that a figure that fails loses nothing
+    results = results.average(study.average) if study.average else results
+    print(results)
+    written = report.write_outputs(results, folder, study)
+    print(f"Wrote {outputs.RESULTS}, {', '.join(path.name for path in written)} in {folder}")
 
 
 @app.command("list")
@@ -137,7 +150,7 @@ def types() -> None:
 
 
 def _file(saved: Path) -> Path:
-    return saved / "results.nc" if saved.is_dir() else saved
+    return saved / outputs.RESULTS if saved.is_dir() else saved
 
 
 def main() -> None:

@@ -1,12 +1,14 @@
 """Estimates how long a job will take by running a little of it."""
 
 import contextlib
+import itertools
 import time
 
 import numpy as np
 
 from jaxbandits.engine.block import Block
 from jaxbandits.engine.runner import Runner
+from jaxbandits.engine.tile import Tile
 from jaxbandits.study.job import Job
 
 _PILOT_SECONDS = 0.7
@@ -19,14 +21,15 @@ class _EnoughError(Exception):
 def estimate_seconds(job: Job) -> float:
     """The time to compile, and the rest at the pace of a short run of each compiled program."""
     plan, stops, seconds = job.plan, np.union1d(job.steps, [job.setup.horizon]), 0.0
-    for program in dict.fromkeys(group.program for group in plan.groups):
-        blocks = [block for block in plan.blocks() if block.program is program]
-        started = time.perf_counter()
-        list(Runner(plan, np.array([1]), job.setup.seed).run(blocks[:1]))
-        seconds += time.perf_counter() - started
-        blocks[0].progress = None
-        work = sum(int(block.real.sum()) for block in blocks) * job.setup.horizon
-        seconds += work / _pace(Runner(plan, stops, job.setup.seed), blocks)
+    paces: dict[Tile, float] = {}
+    for tile, alike in itertools.groupby(plan.blocks(), lambda block: block.program.tile):
+        blocks = list(alike)
+        if tile not in paces:
+            started = time.perf_counter()
+            list(Runner(plan, np.array([1]), job.setup.seed).run(blocks[:1]))
+            seconds += time.perf_counter() - started
+            paces[tile] = _pace(Runner(plan, stops, job.setup.seed), blocks)
+        seconds += sum(int(block.real.sum()) for block in blocks) * job.setup.horizon / paces[tile]
     return seconds
 
 

@@ -1,20 +1,20 @@
 """Adds trials to a finished study."""
 
 import dataclasses
+import json
 import math
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 import xarray as xr
 
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import count_argument
 from jaxbandits.core.storage import PathLike
-from jaxbandits.engine.placement import as_before
-from jaxbandits.results import statistics
+from jaxbandits.results import provenance, statistics
 from jaxbandits.results.result import Comparison, Result
-from jaxbandits.study.batch import run_jobs
+from jaxbandits.study.batch import SimulationError, run_jobs
 from jaxbandits.study.job import Job
 
 Results = TypeVar("Results", Result, Comparison)
@@ -31,22 +31,40 @@ def extend(
 ) -> Results:
     """The study with `trials` more trials: what one run with them all would have given."""
     added, named = count_argument("trials", trials), _by_name(results)
-    jobs = {}
-    with jax.enable_x64(next(iter(named.values())).data.attrs["precision"] == "float64"):
-        for name, old in named.items():
-            setup = dataclasses.replace(old.setup, trials=old.setup.trials + added)
-            steps, curves = old.data["step"].values, "regret" in old.data
-            with as_before(old.data.attrs["device"]):
-                jobs[name] = Job(setup, steps, curves, old.setup.trials)
-            if jobs[name].plan.users_code() != old.data.attrs.get("code", ""):
-                raise RefusalError(
-                    f"The code of {setup.policy} or {setup.env}, or the version of JAX, has "
-                    "changed since this study ran: run it again with all the trials."
-                )
-        datasets = run_jobs(jobs, progress, checkpoint)
-    longer = {k: Result(_pooled(old.data, datasets[k]), jobs[k].setup) for k, old in named.items()}
-    same_kind: Any = longer[""] if isinstance(results, Result) else Comparison(longer)
+    jobs = {name: _continuation(old, added) for name, old in named.items()}
+
+    def longer(datasets: Mapping[str, xr.Dataset]) -> Comparison:
+        pooled = {name: _pooled(named[name].data, new) for name, new in datasets.items()}
+        return Comparison({name: Result(data, jobs[name].setup) for name, data in pooled.items()})
+
+    try:
+        extended = longer(run_jobs(jobs, progress, checkpoint))
+    except SimulationError as error:
+        error.results = longer(error.results.datasets())
+        raise
+    same_kind: Any = extended[""] if isinstance(results, Result) else extended
     return same_kind
+
+
+def _continuation(old: Result, added: int) -> Job:
+    """The job that adds trials, if they would be trials of the very same thing."""
+    remedy = "run it again with all the trials"
+    versions = json.loads(old.data.attrs["versions"])
+    for name, now in provenance.decisive().items():
+        if versions[name] != now:
+            raise RefusalError(
+                f"This study ran with {name} {versions[name]}, and this is {now}, whose trials "
+                f"may differ: install that version, or {remedy}."
+            )
+    setup = dataclasses.replace(old.setup, trials=old.setup.trials + added)
+    with provenance.as_run(old.data, 0, old.setup.trials - 1):
+        job = Job(setup, old.data["step"].values, "regret" in old.data, old.setup.trials)
+    if job.code != old.data.attrs.get("code"):
+        raise RefusalError(
+            f"The code or the parameters of {setup.policy} or {setup.env}, or what `prepare` "
+            f"makes of them, has changed since this study ran: change it back, or {remedy}."
+        )
+    return job
 
 
 def refine(
@@ -113,6 +131,4 @@ def _pooled(old: xr.Dataset, new: xr.Dataset) -> xr.Dataset:
             pooled = (before * first + added * second) / total
         variables[name] = (pooled.dims, pooled.values, first.attrs)
     coordinates = dict(old.drop_dims("trial").coords) | {"trial": np.arange(total)}
-    # `new` has the longer setup; the rest of the provenance says where the first trials ran.
-    attributes = old.attrs | {key: new.attrs[key] for key in ("trials", "setup")}
-    return xr.Dataset(variables, coordinates, attributes)
+    return xr.Dataset(variables, coordinates, provenance.pooled(old, new))

@@ -16,7 +16,6 @@ import optax
 import pandas as pd
 from jax import Array
 from scipy import special
-from tqdm.auto import tqdm
 
 from jaxbandits.core import arms
 from jaxbandits.core.component import find_sweeps
@@ -32,6 +31,7 @@ from jaxbandits.results.setup import Setup
 from jaxbandits.study.batch import run_jobs
 from jaxbandits.study.job import Job
 from jaxbandits.study.losses import losses_of
+from jaxbandits.study.progress import ProgressBar
 
 _NUDGE = 1e-6
 _UPDATES, _SCORE = "count of updates", "score "  # no sweep can have a space in its name
@@ -124,7 +124,7 @@ def descend(
 
     position, positions, rows, outcomes = np.zeros(len(names)), [], [], []
     memory = optimizer.init(jnp.asarray(position))
-    for number in tqdm(range(iterations), disable=progress is False, delay=0 if progress else 2):
+    for number in ProgressBar(progress, iterable=range(iterations)):
         policy, nudges = policy_at(position), position + _NUDGE * np.eye(len(position))
         scored = Scored(policy, tuple(map(policy_at, nudges)), _NUDGE)
         stage = dataclasses.replace(setup, policy=scored, trials=(number + 1) * setup.trials)

@@ -1,30 +1,31 @@
 """One policy's study: checked and planned first, and only then run."""
 
-import hashlib
+import functools
 from collections.abc import Iterable
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 from tqdm.auto import tqdm
 
 from jaxbandits.core import trial
+from jaxbandits.core.digest import digest
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.grid import Grid
 from jaxbandits.core.memory import require_memory
-from jaxbandits.core.version import VERSION
-from jaxbandits.engine import hosts
+from jaxbandits.engine import hosts, placement
 from jaxbandits.engine.block import FaultError
 from jaxbandits.engine.execution import Execution
 from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.recorders import Statistics
-from jaxbandits.engine.steps import recorded_steps
+from jaxbandits.engine.steps import STEP_BYTES, recorded_steps
 from jaxbandits.engine.totals import Totals
+from jaxbandits.results import provenance
 from jaxbandits.results.dataset import RESERVED, build_dataset
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.checkpoint import Checkpoint
 
+_STATE = "the trials in progress: use fewer arms, or a smaller state"
 _CELL_BYTES = 4000  # a cell's Python objects
 
 
@@ -49,83 +50,94 @@ class Job:
             cells.append(trial.prepare(policy, env, setup.horizon))
             self.envs.append(env)
         self.arms = np.array([policy.spec.arms for policy, _ in cells])
-        self.plan = Plan(cells, self.trials, Statistics(curves), hosts.share())
+        self.plan = Plan(cells, self.trials, Statistics(curves), hosts.share(), len(self.steps))
         self._check_reports()
-        require_memory(self.memory())
+        self._blocks = self.plan.memory()
+        require_memory(self.kept_memory() | self.working_memory())
+        device = self.plan.devices[0]
+        if device.platform != "cpu" and (limit := (device.memory_stats() or {}).get("bytes_limit")):
+            require_memory({_STATE: self._blocks.state}, limit, "the device's memory")
 
-    def memory(self) -> dict[str, float]:
-        """Bytes needed, by what they are for and how to need fewer."""
-        state = "the trials in progress: use fewer arms, or a smaller state"
-        tiles = (group.program.tile for group in self.plan.groups)
-        reports = max(sum(x.size for x in tile.reports.values()) for tile in tiles)
-        return self._result_bytes(reports) | {state: self.plan.working_bytes(len(self.steps))}
+    def kept_memory(self) -> dict[str, float]:
+        """The host's bytes for the results, by what they are for and how to need fewer."""
+        tiles = (group.tile for group in self.plan.groups)
+        return self._result_bytes(max(sum(x.size for x in t.reports.values()) for t in tiles))
 
-    def identity(self) -> dict[str, Any]:
-        """Everything that the numbers depend on, the readable parts first."""
-        setup, plan = self.setup, self.plan
+    def working_memory(self, checkpointed: bool = False) -> dict[str, float]:
+        """The host's bytes that are free again once this job is done."""
+        blocks, devices = self._blocks, self.plan.devices
+        state = blocks.state * len(devices) if devices[0].platform == "cpu" else 0
+        needs: dict[str, float] = {
+            _STATE: state + blocks.outputs + blocks.snapshot * checkpointed,
+            f"the records of {len(self.steps):,} steps: record fewer": blocks.records,
+        }
+        if checkpointed or self.plan.share[1] > 1:
+            needs["a copy of the results: run fewer trials"] = sum(self.kept_memory().values())
+        return needs
+
+    def settings(self) -> dict[str, Any]:
+        """What every cell's numbers depend on, beside its own code and parameters."""
         return {
-            "policy": repr(setup.policy),
-            "environment": repr(setup.env),
-            "horizon": setup.horizon,
-            "range of trials": [self.trials.start, self.trials.stop],
-            "seed": setup.seed,
+            "horizon": self.setup.horizon,
+            "seed": self.setup.seed,
             "choice of curves": self.curves,
-            "jaxbandits version": VERSION,
-            "JAX version": jax.__version__,
-            "precision": "float64" if plan.x64 else "float32",
-            "hardware": f"{hosts.share()[1]} x {len(plan.devices)} {plan.devices[0].device_kind}",
-            "hash of recorded steps": _hash(self.steps.tobytes()),
-            "hash of parameters": _hash(setup.to_json().encode()),
-            "hash of code": plan.fingerprint()[:16],
+            "hash of recorded steps": digest([self.steps.tobytes()]),
+            "precision": "float64" if self.plan.x64 else "float32",
+            **{f"{name} version": number for name, number in provenance.decisive().items()},
         }
 
-    def execution(self) -> Execution:
-        stops = np.union1d(self.steps, [self.setup.horizon])
-        return Execution(self.plan, stops, self.setup.seed, self.arms)
+    @functools.cached_property
+    def cell_digests(self) -> list[str]:
+        return self.plan.cell_digests()
+
+    @property
+    def code(self) -> str:
+        """A hash of every cell's traced code and prepared parameters."""
+        return digest(self.cell_digests)
+
+    def division(self) -> list[Any]:
+        """What processes must agree on to divide this job among them."""
+        plan, widths = self.plan, [group.tile.lanes.width for group in self.plan.groups]
+        hardware = len(plan.devices), placement.describe(plan.devices[0]), widths
+        return [self.settings(), self.code, self.trials.start, self.trials.stop, hardware]
 
     def run(self, bar: tqdm, checkpoint: Checkpoint | None) -> Totals:
         """This process's share of the trials."""
-        execution = self.execution()
+        stops = np.union1d(self.steps, [self.setup.horizon])
+        execution = Execution(self.plan, stops, self.setup.seed, self.arms)
 
         def on_poll(steps: int) -> None:
             bar.update(steps)
             if checkpoint:
                 checkpoint.save_if_due(execution)
 
-        def on_restored(steps: int) -> None:
-            if steps:  # not an update, which would count towards the speed
-                bar.total -= steps
-                bar.set_description("Resumed", refresh=False)
-
         if checkpoint:
             checkpoint.restore(execution)
         try:
-            execution.run(on_poll, on_restored)
+            return execution.run(on_poll)
         except FaultError as error:
             policy, env = self.grid.cell(np.unravel_index(error.cell, self.grid.shape))
             raise ValueError(f"{error}. This was {policy} on {env}.") from None
-        except KeyboardInterrupt:
+        finally:  # after an error too, since the other cells' work still holds
             if checkpoint and execution.whole:
                 checkpoint.save(execution)
-            raise
-        if checkpoint:
-            checkpoint.save(execution)
-        return execution.totals
 
     def dataset(self, own: Totals) -> xr.Dataset:
         """The results of all processes."""
-        totals = Totals(self.trials, self.arms)
-        for arrays in hosts.exchange(own.arrays()):
-            totals.absorb(arrays)
-        data = build_dataset(
-            self.setup, self.grid, totals, self.steps, self.envs, self.plan.devices[0]
-        )
-        return data.assign_attrs(code=code) if (code := self.plan.users_code()) else data
+        totals = own
+        if self.plan.share[1] > 1:
+            totals, cells = Totals(self.trials, self.arms), np.arange(self.grid.size)
+            for arrays in hosts.exchange(own.arrays()):
+                totals.absorb(arrays, np.stack([cells, cells], 1))
+        if not totals.place.all():
+            raise RuntimeError("A trial was about to be left out.")
+        about = provenance.attributes(self.setup, self.grid, totals, self.code, self.plan.x64)
+        return build_dataset(self.grid, totals, self.steps, self.envs, about)
 
     def _check_reports(self) -> None:
         taken = {*RESERVED, "reward", *self.grid.coordinates}
         for group in self.plan.groups:
-            for name, value in group.program.tile.reports.items():
+            for name, value in group.tile.reports.items():
                 if name in taken:
                     raise RefusalError(
                         f"A report is named {name!r}, as results name another thing."
@@ -141,13 +153,9 @@ class Job:
         return {
             f"the results of {runs}: run fewer": 8 * trials * (cells * (4 + reports) + 1),
             f"{steps:,} recorded steps in {cells:,} cells: record fewer, or sweep fewer values": (
-                cells * (100 * steps + _CELL_BYTES)
+                cells * (STEP_BYTES * steps + _CELL_BYTES)
             ),
             f"the curves of {runs}: record fewer steps, or leave curves out": (
                 8 * cells * trials * steps * self.curves
             ),
         }
-
-
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
