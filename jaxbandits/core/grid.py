@@ -1,6 +1,7 @@
 """The cells that the sweeps inside a policy and an environment span."""
 
 import contextlib
+import functools
 import itertools
 import math
 import operator
@@ -37,7 +38,7 @@ class Grid:
         reserved: Collection[str],
         horizon: int | Sweep | None = None,
     ) -> None:
-        self.policy, self.env = policy, env
+        self.policy, self.env, self._horizon = policy, env, horizon
         uses = _uses({"policy": policy, "env": env, "horizon": horizon})
         shared = {sweep.axis for sweep in uses if sweep.axis}
         if clashes := shared & set(reserved):
@@ -60,6 +61,7 @@ class Grid:
         self.shape = tuple(len(members[0]) for members in self.axes.values())
         self.size = math.prod(self.shape)
         self.env_axes = self.axes_of((env, horizon))
+        self.sweeps_horizon = isinstance(horizon, Sweep)
 
     def axes_of(self, value: Any) -> list[str]:
         return list({source.axis or self.names[source]: None for source in sources_in(value)})
@@ -72,6 +74,19 @@ class Grid:
         """The policy and environment at one index, built and so checked like any other."""
         places = self.places(index)
         return fixed(self.policy, places), fixed(self.env, places)
+
+    def horizon_at(self, index: Sequence[SupportsIndex]) -> int:
+        return int(fixed(self._horizon, self.places(index)))
+
+    @functools.cached_property
+    def horizons(self) -> np.ndarray:
+        """Each cell's, in the order of `cells`."""
+        own = self.axes_of(self._horizon)
+        shape = [
+            size if axis in own else 1 for axis, size in zip(self.axes, self.shape, strict=True)
+        ]
+        along = np.reshape([*map(self.horizon_at, np.ndindex(*shape))], shape)
+        return np.broadcast_to(along, self.shape).ravel()
 
     def cells(self) -> Iterator[tuple[Policy, Environment]]:
         return map(self.cell, itertools.product(*map(range, self.shape)))

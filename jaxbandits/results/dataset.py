@@ -34,7 +34,14 @@ _REPLAY_MEANINGS = {
     "pulls": "mean times chosen, in unused rows too",
 }
 _EPISODIC_MEANINGS = {"optimal_rate": "share of trials whose latest whole episode was optimal"}
-_NEED_NO_MEANS = ("final_reward", "mean_reward", "reward_std", "pulls", "steps_per_episode")
+_NEED_NO_MEANS = (
+    "final_reward",
+    "mean_reward",
+    "reward_std",
+    "pulls",
+    "steps_per_episode",
+    "final_step",
+)
 
 # What a sweep's dimension may not be called.
 RESERVED = (
@@ -84,6 +91,12 @@ def build_dataset(
         meanings = meanings | _EPISODIC_MEANINGS
         columns["steps_per_episode"] = ((), lengths)
         columns["optimal_rate"][1][steps < lengths[:, None]] = np.nan  # none has finished
+    if grid.sweeps_horizon:
+        columns["final_step"] = ((), grid.horizons.astype(float))
+        cell, step = np.nonzero(steps > grid.horizons[:, None])
+        for dimensions, values in columns.values():
+            if "step" in dimensions:
+                values[cell, ..., step] = np.nan
     for name, dimension in (("pulls", "arm"), ("pulls_by_rank", "rank")):
         if name in sums:
             columns[name] = ((dimension,), sums[name] / trials)

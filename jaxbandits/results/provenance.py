@@ -31,7 +31,7 @@ def attributes(setup: Setup, grid: Grid, totals: Totals, code: str, x64: bool) -
         "policy": repr(setup.policy),
         "environment": repr(setup.env),
         "environment_sweeps": " ".join(grid.env_axes),
-        "horizon": setup.horizon,
+        "horizon": setup.longest,
         "trials": setup.trials,
         "seed": setup.seed,
         "setup": setup.to_json(),

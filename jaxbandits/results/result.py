@@ -119,8 +119,10 @@ class Findings(abc.ABC):
 
     def heading(self) -> str:
         """What was run, in a line."""
-        about = "{environment}: {trials:,} trials of {horizon:,} steps, seed {seed}"
-        return about.format(**next(iter(self.datasets().values())).attrs)
+        data = next(iter(self.datasets().values()))
+        ends = np.unique(np.quantile(cells.horizon(data), [0, 1]))
+        about = "{environment}: {trials:,} trials of {0} steps, seed {seed}"
+        return about.format(" to ".join(f"{end:,.0f}" for end in ends), **data.attrs)
 
     def __repr__(self) -> str:
         table = self.summary().to_string(float_format=cells.short, na_rep="", max_rows=60)

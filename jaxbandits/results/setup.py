@@ -15,11 +15,11 @@ from jaxbandits.core.sweep import Sweep
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    """The policy and environment as they were given, sweeps included."""
+    """The policy, environment and horizon as they were given, sweeps included."""
 
     policy: Policy | Sweep
     env: Environment | Sweep
-    horizon: int
+    horizon: int | Sweep
     trials: int
     seed: int
 
@@ -27,8 +27,16 @@ class Setup:
         if not isinstance(self.seed, numbers.Integral) or not 0 <= self.seed < 2**63:
             raise RefusalError(f"seed={self.seed!r} must be a whole number from 0 to 2^63 - 1.")
         object.__setattr__(self, "seed", int(self.seed))
-        for name in ("horizon", "trials"):
-            object.__setattr__(self, name, count_argument(name, getattr(self, name)))
+        object.__setattr__(self, "trials", count_argument("trials", self.trials))
+        longest = self.longest  # which checks each horizon
+        if not isinstance(self.horizon, Sweep):
+            object.__setattr__(self, "horizon", longest)
+
+    @property
+    def longest(self) -> int:
+        """The horizon, or the longest in its sweep."""
+        given = self.horizon.values if isinstance(self.horizon, Sweep) else [self.horizon]
+        return max(count_argument("horizon", value) for value in given)
 
     def to_json(self) -> str:
         sweeps: dict[Any, int] = {}

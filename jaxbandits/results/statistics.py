@@ -120,10 +120,14 @@ def differences(
             raise RefusalError(f"These results are not paired: their {fact} is {sorted(found)}.")
     over = {name: cells.policy_dimensions(data) for name, data in results.items()}
     # A sweep of the environment may be named and placed differently under each policy.
-    rivals, floors = {}, {}
+    rivals, floors, horizons = {}, {}, set()
     for name, _, data in cells.split(results, over):
         data = data.transpose(*cells.env_dimensions(data), ...)
         rivals[name], floors[name] = outcome(data).values, np.asarray(shared_error(data))
+        if "final_step" in data:
+            horizons.add(str(data["final_step"].values.tolist()))
+    if len(horizons) > 1 or len({values.shape for values in rivals.values()}) > 1:
+        raise RefusalError("These results are not paired: their sweeps of the horizon differ.")
     if baseline is not None and baseline not in rivals:
         raise RefusalError(f"There is no baseline {baseline!r}. {suggestion(baseline, rivals)}")
     if baseline is None and len(rivals) * (len(rivals) - 1) > 2 * _MOST_PAIRS:

@@ -23,15 +23,15 @@ def recompute(setup: Setup, data: xr.Dataset, trial: int, cell: dict[str, Any]) 
     trial = stored("trial", "Integer", trial)
     if not 0 <= trial < setup.trials:
         raise RefusalError(f"trial={trial!r} must be a whole number from 0 to {setup.trials - 1}.")
-    grid = Grid(setup.policy, setup.env, RESERVED)
+    grid = Grid(setup.policy, setup.env, RESERVED, setup.horizon)
     index = grid.locate(cell)
-    policy, env = grid.cell(index)
+    (policy, env), horizon = grid.cell(index), grid.horizon_at(index)
     with as_run(data, int(np.ravel_multi_index(index, grid.shape)), trial):
-        prepared = trials.prepare(policy, env, setup.horizon)
+        prepared = trials.prepare(policy, env, horizon)
         plan = Plan([prepared], range(trial, trial + 1), OneTrial())
-        size = 2 * setup.horizon * plan.groups[0].tile.record_bytes
-        require_memory({f"{setup.horizon:,} steps: run a shorter horizon with the same seed": size})
-        (block,) = Runner(plan, np.arange(setup.horizon + 1), setup.seed).run(plan.blocks())
+        size = 2 * horizon * plan.groups[0].tile.record_bytes
+        require_memory({f"{horizon:,} steps: run a shorter horizon with the same seed": size})
+        (block,) = Runner(plan, np.arange(horizon + 1), setup.seed).run(plan.blocks())
     records, closing = block.outputs()
     after = jax.tree.map(lambda x: x[0, 1:], records)
     before = jax.tree.map(lambda x: x[0, :-1], records)
@@ -59,7 +59,7 @@ def recompute(setup: Setup, data: xr.Dataset, trial: int, cell: dict[str, Any]) 
         name = "_".join(["context", *(jax.tree_util.keystr((key,), simple=True) for key in path)])
         variables[name] = (("step", *(f"{name}_{axis}" for axis in range(values.ndim - 1))), values)
     arms = np.arange(prepared[0].spec.arms)
-    coordinates = {"step": np.arange(1, setup.horizon + 1), "arm": arms, "trial": trial}
+    coordinates = {"step": np.arange(1, horizon + 1), "arm": arms, "trial": trial}
     if (labels := env.arm_labels()) is not None:
         coordinates["label"] = ("arm", np.array(labels, object))
     return xr.Dataset(variables, coordinates)

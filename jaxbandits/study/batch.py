@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 import xarray as xr
 
@@ -54,13 +54,13 @@ def run_jobs(
                 "The processes differ in their study or their devices: make them alike."
             )
 
-    shares: dict[str, Totals] = {}
+    shares: dict[str, list[Totals]] = {}
     errors: dict[str, Exception] = {}
     with contextlib.ExitStack() as stack:
         with _failing_together():
             require_memory(memory_of(jobs, checkpoint is not None))
             folder = None if checkpoint is None else stack.enter_context(_folder(checkpoint, jobs))
-        checkpoints: Mapping[str, Checkpoint] = folder.checkpoints() if folder else {}
+        checkpoints: Mapping[Hashable, Checkpoint] = folder.checkpoints() if folder else {}
         restored = sum(own.steps_done for own in checkpoints.values())
         bar = ProgressBar(
             progress if process == 0 else False,
@@ -72,7 +72,10 @@ def run_jobs(
         with _failing_together(), bar:
             for name, job in jobs.items():
                 try:
-                    shares[name] = job.run(bar, checkpoints.get(name))
+                    shares[name] = [
+                        job.run(stage, bar, checkpoints.get((name, number)))
+                        for number, stage in enumerate(job.stages)
+                    ]
                 except OSError:  # the folder's fault, and so every job's
                     raise
                 except Exception as error:
@@ -101,10 +104,11 @@ def _folder(path: PathLike, jobs: Mapping[str, Job]) -> Folder:
         "environment": repr(first.setup.env),
         "hash of the environment's parameters": digest([parameters]),
     }
-    wanted = {}
+    wanted: dict[Hashable, tuple[list[str], range]] = {}
     for name, job in jobs.items():
-        settings = json.dumps(job.settings())
-        wanted[name] = ([digest([settings, cell]) for cell in job.cell_digests], job.trials)
+        for number, cells in enumerate(job.cell_digests):
+            settings = json.dumps([job.settings(), number])
+            wanted[name, number] = ([digest([settings, cell]) for cell in cells], job.trials)
     return Folder(path, study, wanted)
 
 

@@ -65,7 +65,7 @@ class Builder:
 
     def __init__(self, folder: Path, named_sweeps: dict[str, dict[str, Any]], seed: int) -> None:
         self._folder, self._seed, self._built_ins = folder, seed, built_ins()
-        self._named, self._made = named_sweeps, dict[str, Sweep]()
+        self._named, self._made = named_sweeps, dict[str, Any]()
 
     def unused_sweeps(self) -> list[str]:
         return [name for name in self._named if name not in self._made]
@@ -93,6 +93,13 @@ class Builder:
             return value
         _require_keys(value, ("type", "sweep", "random", "formula", "function"), place)
         raise PlacedError(place, 'This needs a type, as in type = "Thompson".')
+
+    def horizon(self, value: Any, place: Place) -> int | Sweep:
+        """From now on, formulas and `{ sweep = "horizon" }` can use it."""
+        horizon = self.build(value, place, "")
+        if "horizon" not in self._named:
+            self._made["horizon"] = horizon
+        return horizon
 
     def bound(self, text: Any, place: Place) -> Callable[[Any], Any]:
         """A formula in one variable, of any name; or a function, as `module:name`."""
@@ -160,7 +167,7 @@ class Builder:
         return self._named_sweep(name, place, expected)
 
     def _named_sweep(self, name: str, place: Place, expected: str) -> Sweep:
-        if name not in self._named:
+        if name not in self._named | self._made:
             hint = suggestion(name, self._named) if self._named else f"Add [sweeps.{name}]."
             raise PlacedError((*place, "sweep"), f"There is no sweep {name!r}. {hint}")
         if name not in self._made:

@@ -9,7 +9,7 @@ import contextlib
 import json
 import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self, cast
 
@@ -94,14 +94,14 @@ class Folder:
 
     Args:
         study: the settings without which nothing in the folder could be of use.
-        wanted: for each job's name, its cells' keys and its trials.
+        wanted: for each stage of each job, its cells' keys and its trials.
     """
 
     def __init__(
         self,
         path: storage.PathLike,
         study: Mapping[str, Any],
-        wanted: Mapping[str, tuple[Sequence[str], range]],
+        wanted: Mapping[Hashable, tuple[Sequence[str], range]],
     ) -> None:
         self.path, self._wanted = Path(path).expanduser(), wanted
         self._manifest, self._study = self.path / "study.json", {"format": _FORMAT, **study}
@@ -128,7 +128,7 @@ class Folder:
     def __exit__(self, *_: object) -> None:
         self._lock.close()
 
-    def checkpoints(self) -> dict[str, Checkpoint]:
+    def checkpoints(self) -> dict[Hashable, Checkpoint]:
         """Every process must call this: all choose alike from what all have read."""
         own: dict[tuple[str, str, int], list[list[int]]] = collections.defaultdict(list)
         for name, arrays in self._snapshots.items():

@@ -26,7 +26,7 @@ from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.sweep import Sweep
-from jaxbandits.results import tables
+from jaxbandits.results import cells, tables
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.batch import run_jobs
 from jaxbandits.study.job import Job
@@ -128,9 +128,9 @@ def descend(
         policy, nudges = policy_at(position), position + _NUDGE * np.eye(len(position))
         scored = Scored(policy, tuple(map(policy_at, nudges)), _NUDGE)
         stage = dataclasses.replace(setup, policy=scored, trials=(number + 1) * setup.trials)
-        job = Job(stage, [setup.horizon], first_trial=number * setup.trials)
+        job = Job(stage, [setup.longest], first_trial=number * setup.trials)
         data = run_jobs({"": job}, False, None)[""]
-        if (data[_UPDATES] != setup.horizon).any():
+        if (data[_UPDATES] != cells.horizon(data)).any():
             raise RefusalError(
                 "Tuning by gradient needs each action's feedback: leave optimizer out."
             )

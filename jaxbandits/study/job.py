@@ -1,8 +1,8 @@
 """One policy's study: checked and planned first, and only then run."""
 
 import functools
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -16,7 +16,7 @@ from jaxbandits.core.memory import require_memory
 from jaxbandits.engine import hosts, placement
 from jaxbandits.engine.block import FaultError
 from jaxbandits.engine.execution import Execution
-from jaxbandits.engine.plan import Plan
+from jaxbandits.engine.plan import Memory, Plan
 from jaxbandits.engine.recorders import Statistics
 from jaxbandits.engine.steps import STEP_BYTES, recorded_steps
 from jaxbandits.engine.totals import Totals
@@ -29,6 +29,14 @@ _STATE = "the trials in progress: use fewer arms, or a smaller state"
 _CELL_BYTES = 4000  # a cell's Python objects
 
 
+class Stage(NamedTuple):
+    """The cells that have one horizon, and so can run together."""
+
+    cells: np.ndarray  # their numbers in the grid
+    stops: np.ndarray  # the recorded steps up to the horizon, and the horizon
+    plan: Plan
+
+
 class Job:
     """Building one refuses anything wrong with the request, and compiles nothing.
 
@@ -39,20 +47,30 @@ class Job:
         self, setup: Setup, record: Iterable[int] | None, curves: bool = False, first_trial: int = 0
     ) -> None:
         self.setup, self.curves, self.trials = setup, curves, range(first_trial, setup.trials)
-        self.grid = Grid(setup.policy, setup.env, RESERVED)
-        self.steps = recorded_steps(setup.horizon, record)
-        self.work = self.grid.size * len(self.trials) * setup.horizon
+        self.grid = Grid(setup.policy, setup.env, RESERVED, setup.horizon)
+        self.steps = recorded_steps(setup.longest, record)
         require_memory(self._result_bytes())  # before a huge grid is built
+        horizons = self.grid.horizons
+        self.work = len(self.trials) * int(horizons.sum())
+        if record is None:
+            self.steps = np.union1d(self.steps, horizons)
 
         cells, self.envs = [], []
-        for policy, env in self.grid.cells():
+        for (policy, env), horizon in zip(self.grid.cells(), horizons.tolist(), strict=True):
             trial.require_kinds(policy, env)
-            cells.append(trial.prepare(policy, env, setup.horizon))
+            cells.append(trial.prepare(policy, env, horizon))
             self.envs.append(env)
         self.arms = np.array([policy.spec.arms for policy, _ in cells])
-        self.plan = Plan(cells, self.trials, Statistics(curves), hosts.share(), len(self.steps))
-        self._check_reports()
-        self._blocks = self.plan.memory()
+        self.stages: list[Stage] = []
+        for horizon in np.unique(horizons)[::-1]:  # the longest first, since it sizes the totals
+            own = np.flatnonzero(horizons == horizon)
+            stops = np.append(self.steps[self.steps < horizon], horizon)
+            members = [cells[number] for number in own]
+            plan = Plan(members, self.trials, Statistics(curves), hosts.share(), len(stops))
+            self.stages.append(Stage(own, stops, plan))
+            self._check_reports(self.stages[-1])
+        self.plan = self.stages[0].plan  # which speaks for all on the devices and the precision
+        self._blocks = Memory(*np.max([stage.plan.memory() for stage in self.stages], 0).tolist())
         require_memory(self.kept_memory() | self.working_memory())
         device = self.plan.devices[0]
         if device.platform != "cpu" and (limit := (device.memory_stats() or {}).get("bytes_limit")):
@@ -60,7 +78,7 @@ class Job:
 
     def kept_memory(self) -> dict[str, float]:
         """The host's bytes for the results, by what they are for and how to need fewer."""
-        tiles = (group.tile for group in self.plan.groups)
+        tiles = (group.tile for stage in self.stages for group in stage.plan.groups)
         return self._result_bytes(max(sum(x.size for x in t.reports.values()) for t in tiles))
 
     def working_memory(self, checkpointed: bool = False) -> dict[str, float]:
@@ -71,14 +89,14 @@ class Job:
             _STATE: state + blocks.outputs + blocks.snapshot * checkpointed,
             f"the records of {len(self.steps):,} steps: record fewer": blocks.records,
         }
-        if checkpointed or self.plan.share[1] > 1:
+        if checkpointed or self._has_parts():
             needs["a copy of the results: run fewer trials"] = sum(self.kept_memory().values())
         return needs
 
     def settings(self) -> dict[str, Any]:
         """What every cell's numbers depend on, beside its own code and parameters."""
         return {
-            "horizon": self.setup.horizon,
+            "horizon": ", ".join(str(stage.stops[-1]) for stage in self.stages),
             "seed": self.setup.seed,
             "choice of curves": self.curves,
             "hash of recorded steps": digest([self.steps.tobytes()]),
@@ -87,24 +105,24 @@ class Job:
         }
 
     @functools.cached_property
-    def cell_digests(self) -> list[str]:
-        return self.plan.cell_digests()
+    def cell_digests(self) -> list[list[str]]:
+        """Stage by stage."""
+        return [stage.plan.cell_digests() for stage in self.stages]
 
     @property
     def code(self) -> str:
         """A hash of every cell's traced code and prepared parameters."""
-        return digest(self.cell_digests)
+        return digest([cell for own in self.cell_digests for cell in own])
 
     def division(self) -> list[Any]:
         """What processes must agree on to divide this job among them."""
-        plan, widths = self.plan, [group.tile.lanes.width for group in self.plan.groups]
+        plan, widths = self.plan, [g.tile.lanes.width for s in self.stages for g in s.plan.groups]
         hardware = len(plan.devices), placement.describe(plan.devices[0]), widths
         return [self.settings(), self.code, self.trials.start, self.trials.stop, hardware]
 
-    def run(self, bar: tqdm, checkpoint: Checkpoint | None) -> Totals:
-        """This process's share of the trials."""
-        stops = np.union1d(self.steps, [self.setup.horizon])
-        execution = Execution(self.plan, stops, self.setup.seed, self.arms)
+    def run(self, stage: Stage, bar: tqdm, checkpoint: Checkpoint | None) -> Totals:
+        """This process's share of one stage's trials."""
+        execution = Execution(stage.plan, stage.stops, self.setup.seed, self.arms[stage.cells])
 
         def on_poll(steps: int) -> None:
             bar.update(steps)
@@ -116,33 +134,40 @@ class Job:
         try:
             return execution.run(on_poll)
         except FaultError as error:
-            policy, env = self.grid.cell(np.unravel_index(error.cell, self.grid.shape))
+            policy, env = self.grid.cell(np.unravel_index(stage.cells[error.cell], self.grid.shape))
             raise ValueError(f"{error}. This was {policy} on {env}.") from None
         finally:  # after an error too, since the other cells' work still holds
             if checkpoint and execution.whole:
                 checkpoint.save(execution)
 
-    def dataset(self, own: Totals) -> xr.Dataset:
-        """The results of all processes."""
-        totals = own
-        if self.plan.share[1] > 1:
-            totals, cells = Totals(self.trials, self.arms), np.arange(self.grid.size)
-            for arrays in hosts.exchange(own.arrays()):
-                totals.absorb(arrays, np.stack([cells, cells], 1))
+    def dataset(self, shares: Sequence[Totals]) -> xr.Dataset:
+        """The results of all stages and all processes."""
+        totals = shares[0]
+        if self._has_parts():
+            totals = Totals(self.trials, self.arms)
+            for stage, own in zip(self.stages, shares, strict=True):
+                for arrays in hosts.exchange(own.arrays()):
+                    totals.absorb(arrays, np.array([*enumerate(stage.cells)]))
         if not totals.place.all():
             raise RuntimeError("A trial was about to be left out.")
         about = provenance.attributes(self.setup, self.grid, totals, self.code, self.plan.x64)
         return build_dataset(self.grid, totals, self.steps, self.envs, about)
 
-    def _check_reports(self) -> None:
+    def _has_parts(self) -> bool:
+        return len(self.stages) * self.plan.share[1] > 1
+
+    def _check_reports(self, stage: Stage) -> None:
         taken = {*RESERVED, "reward", *self.grid.coordinates}
-        for group in self.plan.groups:
+        for group in stage.plan.groups:
             for name, value in group.tile.reports.items():
                 if name in taken:
                     raise RefusalError(
                         f"A report is named {name!r}, as results name another thing."
                     )
-                if getattr(value, "shape", None) not in ((), (self.arms[group.cells[0]],)):
+                if getattr(value, "shape", None) not in (
+                    (),
+                    (self.arms[stage.cells][group.cells[0]],),
+                ):
                     raise RefusalError(
                         f"The report {name!r} must be a scalar, or one value an arm."
                     )

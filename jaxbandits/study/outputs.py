@@ -19,7 +19,7 @@ def require_own(folder: Path, study: Study, has_checkpoint: bool) -> None:
     if has_checkpoint or not (found := existing_outputs(folder, study.figures)):
         return
     setup = next(iter(study.jobs.values())).setup
-    own = {"environment": repr(setup.env), "horizon": setup.horizon, "seed": setup.seed}
+    own = {"environment": repr(setup.env), "horizon": setup.longest, "seed": setup.seed}
     saved = _saved(folder).values()
     if not saved or any(data.attrs[key] != own[key] for data in saved for key in own):
         raise RefusalError(f"{found[0]} is not this study's: choose another folder with --out.")

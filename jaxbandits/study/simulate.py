@@ -17,7 +17,7 @@ def simulate(
     policy: Policy,
     env: Environment | Sweep,
     *,
-    horizon: int,
+    horizon: int | Sweep,
     trials: int,
     seed: int = 0,
     record: Iterable[int] | None = None,
@@ -29,6 +29,7 @@ def simulate(
 
     Args:
         policy, env: either may hold `Sweep`s, and `env` may be a `Sweep` of environments.
+        horizon: may be a `Sweep` too.
         seed: with a trial's number, it decides all of that trial's random numbers.
         record: the steps at which curves are kept; by default, up to 300.
         curves: also keep each trial's regret at those steps, as `result.regret`.
@@ -47,7 +48,7 @@ def compare(
     policies: Mapping[str, Policy],
     env: Environment | Sweep,
     *,
-    horizon: int,
+    horizon: int | Sweep,
     trials: int,
     seed: int = 0,
     record: Iterable[int] | None = None,

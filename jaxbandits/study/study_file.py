@@ -16,6 +16,9 @@ from jaxbandits.study.job import Job
 
 # 1e6 is a count, and true is not.
 Count = Annotated[int, pydantic.BeforeValidator(lambda value: count_argument("this", value))]
+Horizon = Annotated[  # a table is a sweep, which the builder checks
+    Any, pydantic.BeforeValidator(lambda v: v if isinstance(v, dict) else count_argument("this", v))
+]
 
 
 class _Table(pydantic.BaseModel, extra="forbid"):
@@ -23,7 +26,7 @@ class _Table(pydantic.BaseModel, extra="forbid"):
 
 
 class Size(_Table):
-    horizon: Count | None = None
+    horizon: Horizon = None
     trials: Count | None = None
     record: list[int] | None = None
 
@@ -47,7 +50,7 @@ class Figure(_Table):
 
 class Contents(_Table):
     title: str = ""
-    horizon: Count
+    horizon: Horizon
     trials: Count
     seed: Annotated[int, pydantic.Field(ge=0, strict=True)] = 0
     record: list[int] | None = None
@@ -108,16 +111,19 @@ def _study(contents: Contents, path: Path, quick: bool) -> Study:
             if (value := getattr(figure, key)) is not None and value not in valid:
                 message = f"There is no {value!r}. {suggestion(value, valid)}"
                 raise PlacedError(("figures", name, key), message)
+    builder = Builder(path.parent, contents.sweeps, contents.seed)
+    horizon = builder.horizon(contents.horizon, ("horizon",))
     if quick:
         sizes = contents.quick.model_dump(exclude_none=True)
         contents = contents.model_copy(update={"record": None} | sizes)
+        if "horizon" in sizes:
+            horizon = builder.horizon(contents.horizon, ("quick", "horizon"))
 
-    builder = Builder(path.parent, contents.sweeps, contents.seed)
     env, jobs = builder.build(contents.environment, ("environment",), "Environment"), {}
     for name, table in contents.policies.items():
         policy = builder.build(table, ("policies", name), "Policy")
         try:
-            setup = Setup(policy, env, contents.horizon, contents.trials, contents.seed)
+            setup = Setup(policy, env, horizon, contents.trials, contents.seed)
             jobs[name] = Job(setup, contents.record, contents.curves)
         except ValueError as error:
             raise PlacedError(("policies", name), str(error)) from None

@@ -54,7 +54,7 @@ def tune(
     policy: Policy,
     env: Environment | Sweep,
     *,
-    horizon: int,
+    horizon: int | Sweep,
     trials: int,
     seed: int = 0,
     worst_case: bool = False,
@@ -66,8 +66,9 @@ def tune(
 ) -> Tuning:
     """Find the values of the policy's sweeps with the least mean regret.
 
-    Sweeps in `env` are averaged over. Where the policy uses one of them too, `best` still does. On
-    a log, reward is maximised on a random half of the rows, and reported on the other half.
+    Sweeps in `env` and `horizon` are averaged over. Where the policy uses one of them too, `best`
+    still does. On a log, reward is maximised on a random half of the rows, and reported on the
+    other half.
 
     Args:
         trials: for each cell, or each gradient step; and for the report on fresh trials.
@@ -80,11 +81,11 @@ def tune(
             such as `optax.adam(0.2)`, between each sweep's lowest and highest value.
     """
     setup = Setup(policy, env, horizon, trials, seed)
-    seen, unseen = halves(env, setup.horizon)
+    seen, unseen = halves(env, setup.longest)
     # Neither is `seed`, on which the winner is likely to be run next.
     fresh, choosing = np.random.SeedSequence(setup.seed).generate_state(2, np.uint64) >> 1
     setup = dataclasses.replace(setup, env=seen, seed=choosing)
-    grid = Grid(policy, env, RESERVED)
+    grid = Grid(policy, env, RESERVED, horizon)
     if len(grid.axes) == len(grid.env_axes):
         raise RefusalError(
             f"{policy} has nothing to tune: give a parameter as jb.Sweep([...]), on an axis that "
@@ -128,7 +129,7 @@ def _race(
     for start, end in itertools.pairwise([0, *ends]):
         entrants = _entrants(setup, {int(number): policies[number] for number in alive})
         stage = dataclasses.replace(setup, policy=entrants, trials=end)
-        job = Job(stage, [setup.horizon], first_trial=start)
+        job = Job(stage, [setup.longest], first_trial=start)
         folder = None if checkpoint is None else Path(checkpoint, f"round-{end}")
         new = losses_of(run_jobs({"": job}, progress, folder)[""], len(alive), worst_case)
         parts.append(new.values)
@@ -157,7 +158,8 @@ def _entrants(setup: Setup, policies: Mapping[int, Policy]) -> Sweep:
     """One sweep of the policies, each of which may still follow the environment's sweeps."""
     numbers = Sweep(list(policies), "contender_")
     followed = {source.dimension for source in sources_in(setup.policy)}
-    shared = [source for source in sources_in(setup.env) if source.dimension in followed]
+    problem = sources_in((setup.env, setup.horizon))
+    shared = [source for source in problem if source.dimension in followed]
     cells = itertools.product(policies.values(), positions(shared))
     return derived([numbers, *shared], itertools.starmap(fixed, cells))
 
