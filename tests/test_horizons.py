@@ -6,7 +6,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 import jaxbandits as jb
-from jaxbandits import Sweep, envs, policies
+from jaxbandits import Sweep, envs, mdp, policies
 from jaxbandits.study import cli
 from jaxbandits.study.study_file import read_study
 
@@ -71,6 +71,14 @@ def test_tables_and_figures_take_each_cells_own_horizon():
         jb.Comparison({"a": best, "b": other}).differences()
     weeks = other.plot(x="days", unit="week", unit_steps=10, ax=ax())
     assert weeks.lines[0].get_xdata().tolist() == [2, 3]
+
+
+def test_only_a_short_horizon_may_have_episodes():
+    env = Sweep([mdp.DeepSea(3), envs.Bernoulli([0.5, 0.4])], "problem", ["sea", "coins"])
+    horizon = env.map(lambda env: 9 if env.is_bandit else 4)
+    result = jb.simulate(policies.Uniform(), env, horizon=horizon, trials=5)
+    known = result.mean_episode_return.to_series().dropna()
+    assert known.index.tolist() == [("sea", 3), ("sea", 4)]
 
 
 def test_tune_treats_the_horizon_as_part_of_the_problem():

@@ -165,6 +165,14 @@ def test_with_episodes_the_optimal_rate_is_that_of_whole_episodes(tmp_path):
     expected = [np.nan, np.nan, *np.repeat(1 - lost.mean(0), 3)]
     np.testing.assert_allclose(result.optimal_rate, expected)
     assert_rate(result.summary()["optimal_rate"].item(), 1 / 8, 4000)
+    rewards = result.mean_reward.values[:12].reshape(4, 3).mean(1)
+    curve = result.plot("reward", ax=Figure().subplots()).lines[0].get_ydata()
+    np.testing.assert_allclose(curve, [np.nan, np.nan, *np.repeat(rewards, 3)], rtol=1e-5)
+    np.testing.assert_allclose(
+        result.episode_return_std[-1],
+        result.regret.sel(step=[9, 12]).diff("step").std(ddof=1),
+        rtol=1e-4,
+    )
     assert result.plot("optimal_rate", ax=Figure().subplots()).get_ylabel().endswith("episodes")
 
     jb.simulate(policies.Uniform(), mdp.DeepSea(3), **size, record=[2, 7]).save(tmp_path / "a.nc")

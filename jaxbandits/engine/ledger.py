@@ -19,13 +19,13 @@ Cell = tuple[Policy, Environment]
 
 
 class Episodes(NamedTuple):
-    """The regret of the episode in progress, and of the latest one to finish."""
+    """A total over the episode in progress, and over the latest one to finish."""
 
     current: Array
     finished: Array
 
-    def plus(self, gap: Array, over: Array) -> "Episodes":
-        total = self.current + gap
+    def plus(self, value: Array, over: Array) -> "Episodes":
+        total = self.current + value
         return Episodes(jnp.where(over, 0, total), jnp.where(over, total, self.finished))
 
 
@@ -38,7 +38,7 @@ class Ledger(NamedTuple):
     regret: Sum | None  # None where the gaps never change, since it is then pulls times gaps
     reward: Sum | Array  # a plain count for Bernoulli rewards
     last: trial.Outcome
-    episodes: Episodes | None
+    episodes: dict[str, Episodes]  # of the gaps and the rewards; empty without episodes
 
 
 class Fault(enum.IntEnum):
@@ -70,14 +70,14 @@ def begin(cell: Cell, seed: Words, number: Array, *, stationary: bool) -> Ledger
         regret=None if stationary else Sum.zeros(),
         reward=jnp.int32(0) if spec.family == "bernoulli" else Sum.zeros(),
         last=trial.Outcome(jnp.int32(0), zero, zero),
-        episodes=Episodes(zero, zero) if spec.episode_length else None,
+        episodes={name: Episodes(zero, zero) for name in ("gap", "reward") if spec.episode_length},
     )
 
 
 def advance(cell: Cell, step: Array, ledger: Ledger) -> Ledger:
     states, last = trial.step(*cell, ledger.states, Rng(ledger.words, step))
     regret, reward, paid = ledger.regret, ledger.reward, _known(cell, last.reward)
-    episodes, length = ledger.episodes, cell[0].spec.episode_length
+    length = cell[0].spec.episode_length or 1
     return Ledger(
         ledger.words,
         states,
@@ -85,7 +85,7 @@ def advance(cell: Cell, step: Array, ledger: Ledger) -> Ledger:
         None if regret is None else regret.rising(last.gap),
         reward.plus(paid) if isinstance(reward, Sum) else _counted(reward, paid),
         last._replace(gap=ledger.last.gap) if regret is None else last,
-        episodes.plus(last.gap, step % length == 0) if episodes and length else None,
+        {k: own.plus(getattr(last, k), step % length == 0) for k, own in ledger.episodes.items()},
     )
 
 

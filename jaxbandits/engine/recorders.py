@@ -30,9 +30,9 @@ class Statistics:
 
     def view(self, cell: Cell, ledger: Ledger) -> dict[str, Array]:
         regret, gap = regret_and_gap(cell, ledger)
-        if ledger.episodes:  # once an episode is lost, its remaining actions can all be optimal
-            gap = ledger.episodes.finished
         view = {"regret": regret, "reward": ledger.last.reward, "gap": gap}
+        if episodes := ledger.episodes:  # one step says more about its place in the episode
+            view["gap"], view["return"] = episodes["gap"].finished, episodes["reward"].finished
         if cell[1].censored:  # one row's reward says nothing about the policy
             rate = cell[1].report(ledger.states.env)["reward_rate"]
             view |= {"reward": jnp.nan_to_num(rate), "unrated": jnp.isnan(rate).astype(jnp.int32)}
@@ -45,7 +45,7 @@ class Statistics:
         record = {"optimal": total((views["gap"] == 0).astype(jnp.int32))}
         if "unrated" in views:
             record["unrated"] = total(views["unrated"])
-        for name in ("regret", "reward"):
+        for name in filter(views.__contains__, ("regret", "reward", "return")):
             # Squares are taken about one trial's value, which keeps them from cancelling.
             values = views[name]
             centre = lax.dynamic_index_in_dim(values, jnp.argmax(real), 1)

@@ -123,7 +123,7 @@ def recorded_so_far(block: Block, progress: Progress) -> tuple[Arrays, Arrays]:
     curves: Arrays = {}
     if records := block.records(progress):
         sums = {name: records[name] for name in ("optimal", "unrated") if name in records}
-        for name in ("regret", "reward"):
+        for name in filter(records.__contains__, ("regret", "reward", "return")):
             sums[name] = records[name]
             sums[f"{name}_squares"] = _squares(records, name, block.real.sum(1))
         if "curves" in records:

@@ -22,6 +22,8 @@ _MEANINGS = {
     "mean_reward": "mean reward at the step",
     "reward_std": "standard deviation of the step's reward over trials",
     "optimal_rate": "share of trials whose action at the step was optimal",
+    "mean_episode_return": "mean total reward of the latest whole episode",
+    "episode_return_std": "standard deviation over trials of that episode's total reward",
     "steps_per_episode": "length of an episode",
     "final_step": "horizon",
     "pulls": "mean pulls",
@@ -41,6 +43,8 @@ _NEED_NO_MEANS = (
     "pulls",
     "steps_per_episode",
     "final_step",
+    "mean_episode_return",
+    "episode_return_std",
 )
 
 # What a sweep's dimension may not be called.
@@ -65,7 +69,8 @@ def build_dataset(
     envs: Sequence[Environment],
     attributes: dict[str, Any],
 ) -> xr.Dataset:
-    sums, trials = totals.sums, len(totals.trials)
+    sums = {k: v if "pulls" in k else _fitted(v, len(steps)) for k, v in totals.sums.items()}
+    trials = len(totals.trials)
     columns: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
     for name, values in totals.per_trial.items():
         extra = ("step",) if name == "regret" else ("arm",) * (values.ndim - 2)
@@ -85,12 +90,19 @@ def build_dataset(
         meanings = _MEANINGS | _REPLAY_MEANINGS
         for name in ("mean_reward", "reward_std"):
             by_step[name][sums["unrated"] > 0] = np.nan
-    columns |= {name: (("step",), values[:, : len(steps)]) for name, values in by_step.items()}
+    columns |= {name: (("step",), values) for name, values in by_step.items()}
     lengths = np.array([env.spec().episode_length or np.nan for env in envs], float)
     if np.isfinite(lengths).any():
         meanings = meanings | _EPISODIC_MEANINGS
         columns["steps_per_episode"] = ((), lengths)
-        columns["optimal_rate"][1][steps < lengths[:, None]] = np.nan  # none has finished
+        by_episode = {
+            "optimal_rate": by_step["optimal_rate"],
+            "mean_episode_return": sums["return"] / trials,
+            "episode_return_std": _std(sums["return"], sums["return_squares"], trials),
+        }
+        unfinished = steps < lengths[:, None]
+        for name, values in by_episode.items():
+            columns[name] = (("step",), np.where(unfinished, np.nan, values))
     if grid.sweeps_horizon:
         columns["final_step"] = ((), grid.horizons.astype(float))
         cell, step = np.nonzero(steps > grid.horizons[:, None])
@@ -126,6 +138,12 @@ def build_dataset(
         coordinates["label"] = ("arm", table[0]) if len(set(labels)) == 1 else by_cell
     attributes = {"format_version": FORMAT_VERSION} | attributes
     return xr.Dataset(variables, grid.coordinates | coordinates, attributes)
+
+
+def _fitted(curves: np.ndarray, steps: int) -> np.ndarray:
+    """Without an unrecorded last step; or padded, where only short horizons have these curves."""
+    missing = max(steps - curves.shape[1], 0)
+    return np.pad(curves[:, :steps], ((0, 0), (0, missing)), constant_values=np.nan)
 
 
 def _std(total: np.ndarray, squares: np.ndarray, count: int) -> np.ndarray:

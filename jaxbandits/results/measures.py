@@ -55,6 +55,9 @@ def each_curve(data: xr.Dataset, name: str) -> xr.DataArray:
 def over_time(data: xr.Dataset, name: str) -> Band:
     if not has_curve(data, name):
         _refuse(data, name, "has no curve: draw it against a sweep, with x=")
+    if name == "reward" and _has_episodes(data):  # a step's reward follows its place in one
+        length = data["steps_per_episode"]
+        return Band(*(part / length for part in over_time(data, "episode_return")))
     stem, trials = name.removeprefix("mean_"), data.sizes["trial"]
     if f"mean_{stem}" in data:
         mean = data[f"mean_{stem}"]
@@ -90,15 +93,21 @@ def title(data: xr.Dataset, name: str, final: bool = False) -> str:
         return "Mean final regret" if final else "Mean cumulative regret"
     if name == "reward" and final:
         return "Average reward a step"
+    if name == "reward" and _has_episodes(data):
+        return "Average reward a step, over the latest episode"
     if name == "reward":
         return "Average reward" + " of the rows used so far" * ("rows_used" in data)
     if name == "optimal_rate" and "steps_per_episode" in data:
-        mixed = bool(data["steps_per_episode"].isnull().any())
-        return "Share of optimal episodes" + ", or else actions" * mixed
+        return "Share of optimal episodes" + ", or else actions" * (not _has_episodes(data))
     if name == "optimal_rate":
         return "Share of optimal actions"
     words = name.removeprefix("mean_").replace("_", " ")
     return words.capitalize() if name.endswith("_std") else f"Mean {words}"
+
+
+def _has_episodes(data: xr.Dataset) -> bool:
+    """In every cell."""
+    return "steps_per_episode" in data and bool(data["steps_per_episode"].notnull().all())
 
 
 def _about(mean: xr.DataArray, error: xr.DataArray | float, trials: int) -> Band:
