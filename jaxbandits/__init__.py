@@ -11,6 +11,7 @@ from jaxbandits.core.spec import Feedback, Spec
 from jaxbandits.core.sweep import Sweep
 from jaxbandits.core.trial import bind, rollout
 from jaxbandits.core.version import VERSION as __version__
+from jaxbandits.engine.backend import plain_backend
 from jaxbandits.results.result import Comparison, Result, load
 from jaxbandits.study.batch import SimulationError
 from jaxbandits.study.contract import ContractError, check_environment, check_policy
@@ -42,6 +43,7 @@ __all__ = [
     "extend",
     "load",
     "mdp",
+    "plain_backend",
     "policies",
     "priors",
     "refine",

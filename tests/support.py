@@ -1,9 +1,13 @@
 """Shared by the tests: statistical assertions, and a plain NumPy bandit loop to compare with."""
 
+import dataclasses
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+
+from jaxbandits.engine import backend
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -14,6 +18,12 @@ def shared_data(name):
     if not path.exists():
         pytest.skip(f"{name} is not beside the checkout")
     return path
+
+
+def accelerator_settings(**changes):
+    """Within this, studies run on the CPU as they are shaped for a GPU."""
+    settings = dataclasses.replace(backend.ACCELERATOR, options=backend.CPU.options, **changes)
+    return mock.patch.object(backend, "backend_for", return_value=settings)
 
 
 def standard_error(samples):

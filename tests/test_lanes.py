@@ -87,13 +87,19 @@ def control(m, v, i):
     return branch, never, switch, uneven, spreading, scan
 
 
+def matrices(m, v, i):
+    square = m @ m.T + jnp.eye(4)
+    several = jnp.stack([square, square + i * jnp.eye(4)])
+    factors = jnp.linalg.cholesky(several), jnp.linalg.eigvalsh(several), abs(jnp.linalg.qr(m.T)[1])
+    return factors, jnp.linalg.solve(square, v[:4]), jnp.linalg.inv(several)
+
+
 def left_to_vmap(m, v, i):
     noise = jax.random.normal(jax.random.fold_in(jax.random.key(0), i), (2,))
-    solved = jnp.linalg.solve(m @ m.T + jnp.eye(4), m[:, 0])
-    return jnp.sort(v), jnp.cumsum(m, 1), noise, solved, jax.nn.relu(v), v[::-1]
+    return jnp.sort(v), jnp.cumsum(m, 1), noise, jax.nn.relu(v), v[::-1]
 
 
-FUNCTIONS = [shapes, reductions, products, reads, writes, control, left_to_vmap]
+FUNCTIONS = [shapes, reductions, products, reads, writes, control, matrices, left_to_vmap]
 PATTERNS = [
     (True, True, True),
     (False, False, False),
@@ -102,7 +108,7 @@ PATTERNS = [
     (False, True, False),
 ]
 BY_MASK = dataclasses.replace(CPU.lanes, width=WIDTH)
-BY_ADDRESS = dataclasses.replace(BY_MASK, longest_chain=2, largest_mask=1)
+BY_ADDRESS = dataclasses.replace(BY_MASK, longest_chain=2, largest_mask=1, batches_matrices=False)
 BY_SCATTER = Lanes(WIDTH, longest_chain=2, largest_mask=1)
 
 

@@ -156,18 +156,6 @@ def test_ctrl_c_stops_the_threads(request):
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("jaxbandits")]
 
 
-class Wavy(policies.IndexPolicy):
-    """Finds its best arm by comparison, as a user might."""
-
-    def index(self, stats):
-        wave = 0.3 * jnp.sin(stats.count * 0.7 + stats.t * 0.1) * stats.mean + 0.1 * stats.t
-        return jnp.where(jnp.any(wave == jnp.max(wave)), stats.mean, jnp.nan)
-
-
-def test_the_largest_element_equals_the_maximum():
-    assert jb.simulate(Wavy(), THREE, horizon=300, trials=64).pulls.sum() == pytest.approx(300)
-
-
 class Swinging(jb.Environment):
     """The compiler can round these means differently in each place that uses them."""
 

@@ -162,7 +162,7 @@ class Broken(policies.IndexPolicy):
 
 class Careless(policies.Uniform):
     def select(self, state, context, rng):
-        return jnp.argmax(jnp.log(rng.normal(3)))
+        return jb.argmax(jnp.log(rng.normal(3)), rng)
 
 
 class Poisoned(policies.Uniform):

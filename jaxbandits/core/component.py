@@ -1,16 +1,19 @@
 """The frozen pytree dataclass that policies, environments and priors derive from."""
 
 import dataclasses
+import inspect
 import re
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_origin
+from typing import Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform, get_origin
 
 import jax
 import numpy as np
 
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import derived, kind_of, stored
+from jaxbandits.core.fields import Whole, derived, kind_of, stored
 from jaxbandits.core.sweep import Sweep
+
+T = TypeVar("T", bound="Component")
 
 _ROUNDING = 1e-6
 _LEAF = object()  # marks, among a component's static values, a field that is a pytree child
@@ -31,6 +34,7 @@ class Component:
     known: ClassVar[dict[str, type["Component"]]] = {}  # what a saved description may name
 
     def __init_subclass__(cls) -> None:
+        _adopt_defaults(cls)
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         cls._field_list = dataclasses.fields(cls)
         jax.tree_util.register_pytree_with_keys(
@@ -41,9 +45,8 @@ class Component:
     @classmethod
     def type_name(cls) -> str:
         """`policies.UCB1` for a built-in, and `module:Class` for a user's own."""
-        package, _, rest = cls.__module__.partition(".")
-        if package == "jaxbandits":
-            return f"{rest.partition('.')[0]}.{cls.__qualname__}"
+        if is_built_in(cls):
+            return f"{cls.__module__.split('.')[1]}.{cls.__qualname__}"
         return f"{cls.__module__}:{cls.__qualname__}"
 
     def __post_init__(self) -> None:
@@ -161,10 +164,65 @@ def find_sweeps(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[
                 yield from find_sweeps(part, (*path, str(position)))
 
 
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] == "jaxbandits"
+
+
+def members(owner: Component, kind: type) -> list[Any]:
+    """The components of one kind in `owner`'s fields, or in tuples and dicts there."""
+    values = [getattr(owner, field.name) for field in owner._field_list]
+    return [x for x in jax.tree.leaves(values, _is_component) if isinstance(x, kind)]
+
+
+def with_members(owner: T, kind: type, change: Callable[[Any], Component]) -> T:
+    """A copy of `owner` with `change` applied to each of its `members`."""
+
+    def changed(part: Any) -> Any:
+        return change(part) if isinstance(part, kind) else part
+
+    if not members(owner, kind):
+        return owner
+    values = {field.name: getattr(owner, field.name) for field in owner._field_list}
+    return owner.evolve(**jax.tree.map(changed, values, is_leaf=_is_component))
+
+
+def _adopt_defaults(cls: type[Component]) -> None:
+    """Make `c = 0.1` in a subclass the field's default. A dataclass ignores it if unannotated."""
+    annotations = inspect.get_annotations(cls)
+    for base in cls.__mro__[1:]:
+        for field in vars(base).get("_field_list", ()):
+            owner = next((kind for kind in cls.__mro__ if field.name in vars(kind)), Component)
+            inherited = owner is not cls and issubclass(owner, Component)
+            if inherited or field.name in annotations:
+                continue
+            value = vars(owner)[field.name]
+            if isinstance(value, property):
+                raise RefusalError(
+                    f"{cls.__name__}: {field.name} is a field of {base.__name__}, so a property "
+                    "cannot replace it: work it out in prepare(), with self.evolve."
+                )
+            if not isinstance(value, dataclasses.Field):
+                value = stored(f"{cls.__name__}: {field.name}", None, value)
+                like: Any = {key: getattr(field, key) for key in ("init", "kw_only", "metadata")}
+                like |= (
+                    {"default": value} if value.__hash__ else {"default_factory": lambda v=value: v}
+                )
+                value = dataclasses.field(**like)
+            annotations[field.name] = field.type
+            setattr(cls, field.name, value)
+    cls.__annotations__ = annotations
+
+
+def _is_component(value: Any) -> bool:
+    return isinstance(value, Component)
+
+
 def _is_structure(value: Any) -> bool:
     if isinstance(value, tuple) and value:  # labels, or an optax optimiser's pair of functions
         return all(_is_structure(part) for part in value)
-    return isinstance(value, str | bool) or (callable(value) and not isinstance(value, Component))
+    return isinstance(value, str | bool | Whole) or (
+        callable(value) and not isinstance(value, Component)
+    )
 
 
 def brief(value: Any) -> str:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core import arms
-from jaxbandits.core.component import Component
+from jaxbandits.core.component import Component, is_built_in, with_members
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback, Spec
@@ -34,7 +34,9 @@ class Environment(Component, abc.ABC):
 
     def prepare(self, horizon: int) -> Self:
         """Work out derived fields with `self.evolve`: on the host, once a cell, in float64."""
-        return self
+        if is_built_in(type(self)) or type(self).prepare is not Environment.prepare:
+            return self
+        return with_members(self, Environment, lambda env: env.prepare(horizon))
 
     @abc.abstractmethod
     def init(self, rng: Rng) -> PyTree:

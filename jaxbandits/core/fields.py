@@ -19,6 +19,33 @@ Integer: TypeAlias = Annotated[Any, "Integer"]
 PyTree: TypeAlias = Any
 
 
+class Whole(int):
+    """A Python integer in traced code. Where JAX would overflow, its arithmetic gives a float."""
+
+    def __add__(self, other: Any) -> Any:
+        return _whole(int(self) + other)
+
+    def __sub__(self, other: Any) -> Any:
+        return _whole(int(self) - other)
+
+    def __mul__(self, other: Any) -> Any:
+        return _whole(int(self) * other)
+
+    def __floordiv__(self, other: Any) -> Any:
+        return _whole(int(self) // other)
+
+    def __pow__(self, other: Any, modulus: Any = None) -> Any:
+        return _whole(pow(int(self), other, modulus))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def _whole(value: Any) -> Any:
+    if not isinstance(value, int | np.integer):
+        return value
+    return Whole(value) if abs(int(value)) < 2**31 else float(value)
+
+
 def static(default: Any = dataclasses.MISSING) -> Any:
     """A field that decides shapes or branches. Each new value compiles again."""
     return dataclasses.field(default=default, metadata={"static": True})

@@ -5,9 +5,9 @@ from typing import ClassVar, Self
 
 from jax import Array
 
-from jaxbandits.core.component import Component
+from jaxbandits.core.component import Component, is_built_in, members, with_members
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, derived
+from jaxbandits.core.fields import PyTree, Whole, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback, Spec
 
@@ -34,7 +34,17 @@ class Policy(Component, abc.ABC):
 
     def bind(self, spec: Spec) -> Self:
         """This policy, checked against an environment's declaration and ready to run."""
-        return self.evolve(_spec=spec).prepare()
+        ready = self.evolve(_spec=spec).prepare()
+        if is_built_in(type(self)):
+            return ready
+        if not isinstance(ready, type(self)):
+            raise RefusalError(f"{self}: prepare must return self, or self.evolve(...).")
+        # One that `prepare` has bound may have been given another spec, and kept beside the first.
+        by_hand = {type(policy) for policy in members(ready, Policy) if policy._spec is not None}
+        ready = with_members(ready, Policy, lambda p: p if type(p) in by_hand else p.bind(spec))
+        if isinstance(horizon := ready.spec.horizon, int):  # so that it can be a shape
+            return ready.evolve(_spec=ready.spec.evolve(horizon=Whole(horizon)))
+        return ready
 
     def prepare(self) -> Self:
         """Refuse a `self.spec` that does not suit, and fill in defaults with `self.evolve`.

@@ -1,35 +1,54 @@
 """Counter-based random streams: a draw depends on the trial's key, a stream and the step only."""
 
+import collections
 import dataclasses
+import functools
 import hashlib
 import math
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
 from jax.typing import ArrayLike
 
 from jaxbandits.core import samplers
+from jaxbandits.core.arrays import is_key
 from jaxbandits.core.threefry import Words, threefry
 
+T = TypeVar("T")
 Shape = int | tuple[int, ...]
 
+# Labels in the traced code, for `checks.draws`.
+DRAW, AGAIN = "rng draw", "rng again"
 
-@jax.tree_util.register_dataclass
+
+@functools.partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["words", "step"],
+    meta_fields=["stream", "_kept"],
+    drop_fields=["_drawn"],
+)
 @dataclasses.dataclass(frozen=True)
 class Rng:
     """The randomness that one method call may use.
 
-    Like a JAX key, it gives the same numbers when asked the same thing twice: `fork` it for a
-    second draw of one kind. Draws of different kinds are independent. `key()` gives an ordinary
-    key for `jax.random`, which is several times slower on a CPU.
+    Each draw is independent of the others. The body of a `scan`, a `while_loop` or a `vmap` is
+    traced only once, so there, draw from `fold(i)`. `key()` gives an ordinary key for `jax.random`,
+    which is slower on a CPU. One that `init` keeps in the state is like such a key: it gives the
+    same numbers whenever it is asked.
     """
 
     words: Words
     step: Array
-    stream: str = dataclasses.field(default="", metadata={"static": True})
+    stream: str = ""
+    _kept: bool = False  # in a state, which must read the same each time
+    # How often each word of each stream has been drawn. Forks share it.
+    _drawn: collections.Counter[tuple[str, int]] = dataclasses.field(
+        default_factory=collections.Counter, compare=False, repr=False
+    )
 
     @classmethod
     def from_key(cls, key: Array) -> Self:
@@ -46,8 +65,14 @@ class Rng:
         return cls(threefry(seed, (zero, trial), rounds=20), zero)
 
     def at(self, step: ArrayLike) -> Self:
-        """This stream at another step."""
-        return dataclasses.replace(self, step=jnp.asarray(step).astype(jnp.uint32))
+        """This stream at a given step, from its first draw."""
+        step = jnp.asarray(step).astype(jnp.uint32)
+        return dataclasses.replace(self, step=step, _drawn=collections.Counter())
+
+    def again(self) -> Self:
+        """A copy that gives the numbers which this one would give next, to use them twice."""
+        words, step = reusable((self.words, self.step))
+        return dataclasses.replace(self, words=words, step=step, _drawn=self._drawn.copy())
 
     def fork(self, name: str | int) -> Self:
         """An independent stream, at no cost."""
@@ -56,7 +81,8 @@ class Rng:
     def fold(self, number: ArrayLike) -> Self:
         """An independent stream for a traced number, such as a loop's counter."""
         counter = (self.step, jnp.asarray(number).astype(jnp.uint32))
-        return dataclasses.replace(self, words=threefry(self.fork("fold")._key(), counter))
+        words = threefry(self.fork("fold")._key(), counter)
+        return dataclasses.replace(self, words=words, _drawn=collections.Counter())
 
     def key(self) -> Array:
         """A key for `jax.random`."""
@@ -64,17 +90,15 @@ class Rng:
 
     def bits(self, shape: Shape = ()) -> Words:
         """Two independent arrays of uint32 words."""
-        shape = _as_tuple(shape)
-        position = lax.iota(np.uint32, math.prod(shape)).reshape(shape) if shape else jnp.uint32(0)
-        return threefry(self._key(), (self.step, position))
+        return self._draw(shape, 0, 1)
 
     def uniform(self, shape: Shape = ()) -> Array:
         """Uniform on (0, 1), never 0 or 1."""
-        return samplers.uniform(self.fork("flat").bits(shape)[0])
+        return samplers.uniform(self.fork("flat")._draw(shape, 0)[0])
 
     def integer(self, count: ArrayLike, shape: Shape = ()) -> Array:
         """Uniform on 0 to `count - 1`, each with its probability to within 2^-32."""
-        word = self.fork("flat").bits(shape)[1]  # the word that `uniform` leaves
+        word = self.fork("flat")._draw(shape, 1)[1]  # the word that `uniform` leaves
         return samplers.integer(word, jnp.asarray(count).astype(jnp.uint32))
 
     def normal(self, shape: Shape = ()) -> Array:
@@ -130,6 +154,17 @@ class Rng:
         """Dirichlet over the last axis."""
         return jax.nn.softmax(self.fork("dirichlet").log_gamma(concentration, smallest=smallest))
 
+    def _draw(self, shape: Shape, *used: int) -> Words:
+        """The stream's next pair of words, of which the caller takes only those `used`."""
+        number = max(self._drawn[self.stream, word] for word in used)
+        key = (self.fork(f"#{number}") if number else self)._key()
+        for word in used:
+            self._drawn[self.stream, word] = 0 if self._kept else number + 1
+            checkpoint_name(key[0] ^ self.step, f"{DRAW} {word}")
+        shape = _as_tuple(shape)
+        position = lax.iota(np.uint32, math.prod(shape)).reshape(shape) if shape else jnp.uint32(0)
+        return threefry(key, (self.step, position))
+
     def _normal_pairs(self, shape: Shape) -> tuple[Array, Array]:
         # Two short loops overlap better on a CPU than one long one.
         first, second = map(lax.optimization_barrier, self.bits(shape))
@@ -139,6 +174,18 @@ class Rng:
         digest = hashlib.blake2s(self.stream.encode(), digest_size=8).digest()
         salt = np.frombuffer(digest, "<u4")
         return self.words[0] ^ salt[0], self.words[1] ^ salt[1]
+
+
+def reusable(tree: T) -> T:
+    """`tree`, with its random keys labelled as free to be drawn from more than once."""
+
+    def labelled(leaf: Any) -> Any:
+        if isinstance(leaf, Rng):
+            return Rng(*reusable((leaf.words, leaf.step)), leaf.stream, _kept=True)
+        random = is_key(leaf) or getattr(leaf, "dtype", None) == np.uint32
+        return checkpoint_name(leaf, AGAIN) if random else leaf
+
+    return jax.tree.map(labelled, tree, is_leaf=lambda node: isinstance(node, Rng))
 
 
 def _as_tuple(shape: Shape) -> tuple[int, ...]:

@@ -10,6 +10,8 @@ from jaxbandits.core.component import Component
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Integer, PyTree, Reals, static
 
+POSITIVE_FAMILIES = ("poisson", "exponential")  # their noise shrinks as the mean nears 0
+
 
 class Spec(Component):
     """An environment's declaration.
@@ -18,7 +20,8 @@ class Spec(Component):
         arms: the number of actions.
         family: the rewards' distribution, where it is known: "bernoulli" (every reward is 0 or
             1), "gaussian", and so on.
-        reward_range: `(low, high)`, where rewards are bounded.
+        reward_range: `(low, high)`, where rewards are bounded. `reward_values` and the
+            Bernoulli family imply it.
         noise_std: the known standard deviation of a reward about its mean; one, or one an arm.
         horizon: the number of steps. `bind` fills it in.
         features: the shape of a real-valued context: `(dim,)`, or `(arms, dim)` for one an arm.
@@ -39,11 +42,22 @@ class Spec(Component):
     episode_length: int | None = static(None)
     reward_values: Reals = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        implied = np.array([0.0, 1.0]) if self.family == "bernoulli" else self.reward_values
+        if self.reward_range is None and isinstance(implied, np.ndarray) and np.ptp(implied):
+            object.__setattr__(self, "reward_range", np.array([implied.min(), implied.max()]))
+
     def validate(self) -> None:
         self.require("arms", lambda n: n >= 1, "must be at least 1")
         self.require("reward_range", lambda r: np.shape(r) == (2,), "must be (low, high)")
         self.require_finite("reward_range")
         self.require("reward_range", lambda r: r[0] < r[1], "must have low below high")
+        self.require(
+            "reward_range",
+            lambda r: self.family != "bernoulli" or (r[0] == 0) & (r[1] == 1),
+            'does not suit family="bernoulli", whose rewards are 0 or 1: leave one of them out',
+        )
         self.require_non_negative("noise_std")
         self.require("horizon", lambda n: n >= 1, "must be at least 1")
 
@@ -52,7 +66,7 @@ class Spec(Component):
         if self.family == "bernoulli":
             return (reward == 0) | (reward == 1)
         if self.reward_range is None:
-            return jnp.isfinite(reward)
+            return reward >= 0 if self.family in POSITIVE_FAMILIES else jnp.isfinite(reward)
         low, high = self.reward_range
         slack = 1e-6 * (abs(low) + abs(high))
         return (reward >= low - slack) & (reward <= high + slack)

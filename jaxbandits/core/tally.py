@@ -6,10 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core import arms
-from jaxbandits.core.spec import Spec
+from jaxbandits.core.spec import POSITIVE_FAMILIES, Spec
 from jaxbandits.core.summation import Sum
-
-POSITIVE_FAMILIES = ("poisson", "exponential")  # their noise shrinks as the mean nears 0
 
 
 class Tally(NamedTuple):

@@ -8,12 +8,14 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbandits.core import arms
+from jaxbandits.core.checks import overflow, tracing
+from jaxbandits.core.checks.draws import require_fresh_draws
 from jaxbandits.core.component import find_sweeps
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, count_argument
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.random import Rng
+from jaxbandits.core.random import Rng, reusable
 from jaxbandits.core.spec import Feedback
 
 
@@ -33,7 +35,7 @@ class Rollout(NamedTuple):
 
     actions: Array
     rewards: Array
-    gaps: Array  # each step's pseudo-regret; NaN for an action out of range
+    gaps: Array  # each step's pseudo-regret; NaN for an action out of range, or an overflow
     policy_state: PyTree
     env_state: PyTree
 
@@ -47,7 +49,11 @@ def require_kinds(policy: Any, env: Any) -> None:
 
 def prepare(policy: Policy, env: Environment, horizon: int) -> tuple[Policy, Environment]:
     """Check the pair against each other and work out their derived fields, on the host."""
-    return policy.bind(env.spec().evolve(horizon=horizon)), env.prepare(horizon)
+    cell = policy.bind(env.spec().evolve(horizon=horizon)), env.prepare(horizon)
+    if not isinstance(cell[1], Environment):
+        raise RefusalError(f"{env}: prepare must return self, or self.evolve(...).")
+    overflow.require_fitting(cell)
+    return cell
 
 
 def bind(policy: Policy, env: Environment, horizon: int) -> tuple[Policy, Environment]:
@@ -59,7 +65,8 @@ def bind(policy: Policy, env: Environment, horizon: int) -> tuple[Policy, Enviro
 
 
 def start(policy: Policy, env: Environment, rng: Rng) -> States:
-    beliefs, state = _typed((policy.init(rng.fork("policy")), env.init(rng.fork("problem"))))
+    first = policy.init(rng.fork("policy")), env.init(rng.fork("problem"))
+    beliefs, state = reusable(_typed(first))
     action, context = jnp.int32(0), env.context(state)
     blank = Feedback(action, jnp.zeros(()), context, context, policy.note(beliefs, context, action))
     return States(beliefs, _typed(env.reserve(state, blank, policy.update, beliefs, rng)))
@@ -82,7 +89,7 @@ def step(policy: Policy, env: Environment, states: States, rng: Rng) -> tuple[St
     reward = arms.once(jnp.asarray(reward, float))
 
     note = policy.note(states.policy, context, action)
-    feedback = Feedback(action, reward, context, env.context(env_state), note)
+    feedback = Feedback(action, reward, context, env.context(reusable(env_state)), note)
     env_state, policy_state = env.deliver(
         env_state, feedback, policy.update, states.policy, rng.fork("update")
     )
@@ -101,14 +108,32 @@ def rollout(policy: Policy, env: Environment, key: Array, *, horizon: int) -> Ro
     """
     policy, env = bind(policy, env, horizon)
     rng = Rng.from_key(key)
-    states, outcomes = lax.scan(
-        lambda states, t: step(policy, env, states, rng.at(t)),
-        start(policy, env, rng),
-        jnp.arange(1, int(horizon) + 1),
-    )
+    with tracing.checked(policy, env):
+        states, outcomes = lax.scan(
+            lambda states, t: step(policy, env, states, rng.at(t)),
+            start(policy, env, rng),
+            jnp.arange(1, int(horizon) + 1),
+        )
     actions, rewards, gaps = outcomes
     valid = (actions >= 0) & (actions < policy.spec.arms)
+    if tracing.holds_users_code(jax.tree.structure((policy, env))):
+        valid &= ~_checked_overflow(policy, env, states, rng)
     return Rollout(actions, rewards, jnp.where(valid, gaps, np.nan), *states)
+
+
+def _checked_overflow(policy: Policy, env: Environment, last: States, rng: Rng) -> Array:
+    """Refuse repeated draws and an overflow; under `jit`, return whether there is one."""
+
+    def traced(states: States, rng: Rng) -> Any:
+        return start(policy, env, rng), step(policy, env, states, rng.at(1))
+
+    jaxpr, owner = jax.make_jaxpr(traced)(last, rng), tracing.owners(policy, env)
+    known = jax.tree.leaves(last) + [None] * len(jax.tree.leaves(rng))
+    require_fresh_draws(jaxpr, [leaf is None for leaf in known], owner)
+    wrapped = overflow.overflowed(jaxpr, known)
+    if not isinstance(wrapped, jax.core.Tracer) and wrapped:
+        raise RefusalError(f"In {owner}, {overflow.CAUSE}.")
+    return wrapped
 
 
 def _typed(state: PyTree) -> PyTree:

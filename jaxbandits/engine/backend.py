@@ -1,7 +1,10 @@
 """How work is shaped for a kind of device. No policy or environment sees any of this."""
 
+import contextlib
+import contextvars
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import jaxlib.version
@@ -44,8 +47,17 @@ class Backend:
             width //= 2
         return width
 
+    def one_at_a_time(self) -> "Backend":
+        """Each trial in turn, with its code as it was written."""
+        lanes = Lanes(1, rewrites=False)
+        return dataclasses.replace(
+            self, lanes=lanes, block_trials=256, side_by_side=False, row_budget=0
+        )
+
     def threads(self) -> int:
         """Calls in flight. Two keep an accelerator busy while the host reads a result."""
+        if not self.lanes.rewrites:  # prints stay in order, and see `lanes.matrices`
+            return 1
         return 2 if self.side_by_side else joblib.cpu_count()
 
 
@@ -66,7 +78,7 @@ def _cpu_for(version: tuple[int, ...]) -> Backend:
     else:
         lanes = dataclasses.replace(lanes, marks_kernels=True)
     return Backend(
-        lanes,
+        dataclasses.replace(lanes, batches_matrices=version >= (0, 11, 2)),
         tile_bytes=2**27,
         block_trials=16384,
         block_bytes=2**22,
@@ -95,7 +107,33 @@ ACCELERATOR = Backend(
 )
 
 
+PLAIN = dataclasses.replace(CPU.one_at_a_time(), options=())
+
+_chosen_plain = contextvars.ContextVar("plain", default=False)
+
+
+@contextlib.contextmanager
+def plain_backend(enabled: bool = True) -> Iterator[None]:
+    """Within this block, studies run as ordinary JAX, to check a result that you doubt.
+
+    Trials run one at a time, with the same random numbers, no rewriting of their code and no
+    compiler options. That is far slower. A close choice can round the other way, and the rest of
+    that trial then differs.
+    """
+    token = _chosen_plain.set(enabled)
+    try:
+        yield
+    finally:
+        _chosen_plain.reset(token)
+
+
+def plain_is_chosen() -> bool:
+    return _chosen_plain.get()
+
+
 def backend_for(device: Any) -> Backend:
+    if plain_is_chosen():
+        return PLAIN
     if device.platform == "cpu":
         return CPU
     if not (limit := (device.memory_stats() or {}).get("bytes_limit")):

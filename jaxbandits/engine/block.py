@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbandits.core.checks import overflow
 from jaxbandits.core.fields import PyTree
 from jaxbandits.engine.ledger import Closing, Fault, Ledger
 from jaxbandits.engine.paused import Paused
@@ -16,8 +17,9 @@ _SECONDS_A_CALL = 0.1  # short enough for Ctrl-C and the progress bar, long enou
 _FIRST_STEPS = 8  # of a program whose speed is not known yet
 
 _CAUSES = {
-    Fault.NOT_FINITE: "the environment gave a reward or a mean that is NaN or infinite",
-    Fault.UNDECLARED_REWARD: "the environment gave a reward that its spec rules out, or NaN",
+    Fault.GAP: "the environment gave a mean that is NaN or infinite, or a negative gap",
+    Fault.UNDECLARED_REWARD: "a reward was NaN or infinite, or one that its spec rules out",
+    Fault.OVERFLOW: overflow.CAUSE,
     Fault.POLICY_STATE: "the policy's state holds a NaN",
     Fault.ACTION: "the policy's scores held a NaN, or it chose an action out of range",
 }

@@ -43,10 +43,11 @@ class Ledger(NamedTuple):
 
 class Fault(enum.IntEnum):
     NONE = 0
-    NOT_FINITE = 1
+    GAP = 1
     UNDECLARED_REWARD = 2
     POLICY_STATE = 3
     ACTION = 4
+    OVERFLOW = 5
 
 
 class Closing(NamedTuple):
@@ -76,14 +77,14 @@ def begin(cell: Cell, seed: Words, number: Array, *, stationary: bool) -> Ledger
 
 def advance(cell: Cell, step: Array, ledger: Ledger) -> Ledger:
     states, last = trial.step(*cell, ledger.states, Rng(ledger.words, step))
-    regret, reward, paid = ledger.regret, ledger.reward, _known(cell, last.reward)
+    regret, reward = ledger.regret, ledger.reward
     length = cell[0].spec.episode_length or 1
     return Ledger(
         ledger.words,
         states,
         arms.add(ledger.pulls, last.action, 1),
-        None if regret is None else regret.rising(last.gap),
-        reward.plus(paid) if isinstance(reward, Sum) else _counted(reward, paid),
+        None if regret is None else regret.rising(jnp.where(last.gap < 0, jnp.nan, last.gap)),
+        _added(reward, last.reward, cell),
         last._replace(gap=ledger.last.gap) if regret is None else last,
         {k: own.plus(getattr(last, k), step % length == 0) for k, own in ledger.episodes.items()},
     )
@@ -103,13 +104,13 @@ def regret_and_gap(cell: Cell, ledger: Ledger) -> tuple[Array, Array]:
 
 def close(cell: Cell, done: Array, ledger: Ledger) -> Closing:
     (policy, env), states = cell, ledger.states
-    last = ledger.last.reward
-    allowed = policy.spec.allows(last) | (env.censored & jnp.isnan(last))
-    spoilt = False if isinstance(ledger.reward, Sum) else ledger.reward < 0
-    totals = (regret_and_gap(cell, ledger)[0], _known(cell, last), *jax.tree.leaves(ledger.reward))
+    reward, own_gaps = ledger.reward, gaps(cell, ledger)
+    regret = regret_and_gap(cell, ledger)[0]
     faults = {
-        Fault.NOT_FINITE: ~jnp.isfinite(sum(total.astype(float) for total in totals)),
-        Fault.UNDECLARED_REWARD: spoilt | ((done > 0) & ~allowed),
+        Fault.UNDECLARED_REWARD: ~jnp.isfinite(reward.value)
+        if isinstance(reward, Sum)
+        else reward < 0,
+        Fault.GAP: ~jnp.isfinite(regret) | ((ledger.regret is None) & jnp.any(own_gaps < 0)),
         Fault.POLICY_STATE: _has_nan(states.policy),
         Fault.ACTION: jnp.sum(ledger.pulls) != done.astype(jnp.int32),
     }
@@ -117,16 +118,17 @@ def close(cell: Cell, done: Array, ledger: Ledger) -> Closing:
     for code, found in reversed(faults.items()):
         fault = jnp.where(found, int(code), fault)
     reports = env.report(states.env) | policy.report(states.policy)
-    return Closing(ledger.regret, ledger.reward, ledger.pulls, gaps(cell, ledger), reports, fault)
+    return Closing(ledger.regret, reward, ledger.pulls, own_gaps, reports, fault)
 
 
-def _counted(count: Array, reward: Array) -> Array:
-    """A reward that is neither 0 nor 1 leaves the count negative for good."""
-    return jnp.where(reward == 1, count + 1, jnp.where(reward == 0, count, -(2**31)))
-
-
-def _known(cell: Cell, reward: Array) -> Array:
-    return jnp.where(jnp.isnan(reward), 0, reward) if cell[1].censored else reward
+def _added(total: Sum | Array, reward: Array, cell: Cell) -> Sum | Array:
+    """A reward that the spec rules out leaves a sum NaN, or a count negative, for good."""
+    unknown = cell[1].censored & jnp.isnan(reward)
+    if isinstance(total, Sum):
+        return total.plus(
+            jnp.where(cell[0].spec.allows(reward), reward, jnp.where(unknown, 0, jnp.nan))
+        )
+    return jnp.where(reward == 1, total + 1, jnp.where((reward == 0) | unknown, total, -(2**31)))
 
 
 def _has_nan(tree: PyTree) -> Array:

@@ -6,8 +6,10 @@ from typing import Any
 
 import jax
 
-from jaxbandits.engine.backend import CPU
+from jaxbandits.engine.backend import CPU, plain_is_chosen
 from jaxbandits.engine.tile import Tile
+
+_PLAIN = ", plain back end"
 
 # Rough, and in the accelerator's favour: a mistake near the boundary costs a few seconds.
 _OPERATIONS_A_SECOND = 2e10  # on one core
@@ -29,6 +31,8 @@ def may_move_to_cpu(devices: tuple[Any, ...]) -> bool:
 
 def cpu_finishes_first(tiles: dict[Tile, int], horizon: int) -> bool:
     """`tiles` holds how many of each of its own tiles the CPU would run."""
+    if plain_is_chosen():  # one trial at a time
+        return True
     threads = CPU.threads()
     work = sum(
         tile.operations * tile.lanes.width * max(n / threads, 1) for tile, n in tiles.items()
@@ -38,7 +42,7 @@ def cpu_finishes_first(tiles: dict[Tile, int], horizon: int) -> bool:
 
 
 def describe(device: Any) -> str:
-    return f"{device.device_kind} ({platform.machine()})"
+    return f"{device.device_kind} ({platform.machine()})" + _PLAIN * plain_is_chosen()
 
 
 def continued(place: str, done: int, device: str) -> str:
@@ -48,6 +52,10 @@ def continued(place: str, done: int, device: str) -> str:
 
 def devices_in(place: str) -> list[str]:
     return re.split(r" to step \d+, then ", place)
+
+
+def was_plain(place: str) -> bool:
+    return place.endswith(_PLAIN)
 
 
 def like(place: str) -> Any:

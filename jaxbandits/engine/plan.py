@@ -116,19 +116,19 @@ class Plan:
             if placement.cpu_finishes_first(counts, self.horizon):
                 self.devices = (jax.local_devices(backend="cpu")[0],)
         self.backend = backends.backend_for(self.devices[0])
-        self.threads = self.backend.threads()
-        self.queued = self.threads * _QUEUED_A_THREAD
 
         self.groups: list[Group] = []
         self._group_of = np.empty(len(cells), int)
         for (layout, *_), numbers in members.items():
             tile = traced(layout, recorder, self.backend, self.x64)
             most = max(
-                _RECORD_BYTES[self.backend.side_by_side] // (tile.record_bytes * recorded), 1
+                _RECORD_BYTES[tile.backend.side_by_side] // (tile.record_bytes * recorded), 1
             )
             self._group_of[numbers] = len(self.groups)
             own = np.array(numbers)
             self.groups.append(Group(tile, layout.leaves, self.devices, own, trials, most))
+        self.threads = min(group.tile.backend.threads() for group in self.groups)
+        self.queued = self.threads * _QUEUED_A_THREAD
 
     def cell_digests(self) -> list[str]:
         """For each cell, a hash of its traced code and of every number that the code is given."""
@@ -136,7 +136,9 @@ class Plan:
         for group in self.groups:
             small, large = dtypes_by_size(group.shapes)
             tables = map(table_digest, self.cells[group.cells[0]].large, large)
-            common = digest([group.tile.fingerprint.digest, *tables])
+            # A check on the plain back end must not be answered from another's checkpoint.
+            plain = ["plain"] * (self.backend is backends.PLAIN)
+            common = digest([group.tile.fingerprint.digest, *tables, *plain])
             for number in group.cells:
                 leaves = zip(self.cells[number].small, small, strict=True)
                 found[number] = digest([common, *(x.astype(d).tobytes() for x, d in leaves)])
@@ -192,9 +194,9 @@ class Plan:
         # Blocks of the next groups may be under way beside this one's.
         everyones = tiles * len(self.groups)
         calls = min(self.threads, everyones)
-        if self.backend.side_by_side:
+        if tile.backend.side_by_side:
             calls = min(calls, math.ceil(everyones / in_block))
-        scratch = tile.scratch_bytes * (rows if self.backend.side_by_side else 1)
+        scratch = tile.scratch_bytes * (rows if tile.backend.side_by_side else 1)
         tables = sum(math.prod(shape) * dtype.itemsize for shape, dtype in group.shapes)
         waiting = min(self.queued * in_block, everyones)
         return Memory(
@@ -224,7 +226,7 @@ class Plan:
         pieces = min(max(work // (self.threads * _LEAST_WORK), 1), _PIECES)
         while len(tiles):
             size = min(program.capacity, group.most_tiles)
-            if len(self.devices) == 1 and not self.backend.side_by_side:
+            if len(self.devices) == 1 and not group.tile.backend.side_by_side:
                 # Blocks shrink towards the end, so that the threads finish together.
                 # Resumed ones have been through that, and would crumble with each interruption.
                 share = max(len(tiles) / 2, total / pieces)

@@ -9,15 +9,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.extend.core import jaxprs_in_params
 
 from jaxbandits.core import arms
+from jaxbandits.core.checks import draws, overflow, tracing
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.threefry import Words
 from jaxbandits.engine import ledger
 from jaxbandits.engine.backend import Backend
 from jaxbandits.engine.lanes import TrialFunction, cost, rows
 from jaxbandits.engine.lanes.fingerprint import Fingerprint
-from jaxbandits.engine.ledger import Closing, Ledger
+from jaxbandits.engine.ledger import Closing, Fault, Ledger
 from jaxbandits.engine.recorders import Recorder
 
 Cell = list[Any]  # the leaves of a policy and an environment
@@ -46,11 +48,13 @@ class Tile:
 
     def __init__(self, structure: Any, cell: Cell, recorder: Recorder, backend: Backend) -> None:
         def traced(function: Callable[..., PyTree], *arguments: PyTree) -> TrialFunction:
-            return TrialFunction(
-                lambda leaves, *rest: function(structure.unflatten(leaves), *rest), cell, *arguments
-            )
+            def on_leaves(leaves: Cell, *rest: PyTree) -> PyTree:
+                with tracing.checked(*(pair := structure.unflatten(leaves))):
+                    return function(pair, *rest)
 
-        self.recorder, self.backend = recorder, backend
+            return TrialFunction(on_leaves, cell, *arguments)
+
+        self.recorder = recorder
         for self.stationary in (True, False):  # assume so, and trace again if a step changes them
             begin = functools.partial(ledger.begin, stationary=self.stationary)
             self._begin = traced(begin, (_WORD, _WORD), _WORD)
@@ -60,6 +64,11 @@ class Tile:
                 break
         self._view = traced(recorder.view, state)
         self._close = traced(ledger.close, _WORD, state)
+        self._overflowed = TrialFunction(self._find_overflow, cell, _WORD, state)
+        self.jaxprs = [f.jaxpr for f in (self._begin, self._advance, self._view, self._close)]
+        if any(map(_calls_out, self.jaxprs)):
+            backend = backend.one_at_a_time()
+        self.backend = backend
 
         self.varying = self._advance.settled(False, False, self._begin.reached(False, False, True))
         operations = rows.operations(self._advance.jaxpr)
@@ -91,8 +100,7 @@ class Tile:
     @functools.cached_property
     def fingerprint(self) -> Fingerprint:
         """Changes when the code of the policy or the environment does."""
-        jaxprs = [f.jaxpr for f in (self._begin, self._advance, self._view, self._close)]
-        return Fingerprint(jaxprs, (self._view.output, self._close.output))
+        return Fingerprint(self.jaxprs, (self._view.output, self._close.output))
 
     @functools.cached_property
     def record_bytes(self) -> int:
@@ -105,6 +113,10 @@ class Tile:
 
         return _bytes(jax.eval_shape(record))
 
+    def require_fresh_draws(self, owner: str) -> None:
+        for function, random in ((self._begin, True), (self._advance, False)):
+            draws.require_fresh_draws(function.jaxpr, function.flat(False, True, random), owner)
+
     def begin(self, cell: Cell, seed: Words, first_trial: Array) -> Ledger:
         numbers = first_trial + jnp.arange(self.lanes.width, dtype=jnp.uint32)
         arguments = (cell, seed, numbers)
@@ -115,9 +127,10 @@ class Tile:
     ) -> tuple[Ledger, PyTree, Closing]:
         """Go on from `done` steps to each of the first `count` stops, recording at each."""
         marks = (False, False, self.varying)
+        lanes = dataclasses.replace(self.lanes, stores=not self.unroll)  # rows stay in registers
 
         def step(number: Array, state: Ledger) -> Ledger:
-            return self._advance.on_tile(self.lanes, (cell, number, state), marks, self.varying)
+            return self._advance.on_tile(lanes, (cell, number, state), marks, self.varying)
 
         run_step: Step = step
         if self.unroll:
@@ -162,7 +175,16 @@ class Tile:
         state = rows.join(state)
         wanted = jax.tree.map(lambda _: True, self._close.output)._replace(gaps=self.gaps_vary)
         closing = self._close.on_tile(self.lanes, (cell, done, state), marks, wanted)
+        wrapped = self._overflowed.on_tile(self.lanes, (cell, done, state), marks, True)
+        closing = closing._replace(fault=jnp.where(wrapped, int(Fault.OVERFLOW), closing.fault))
         return state, jax.tree.map(lambda x: lax.collapse(x, 0, 2), records), closing
+
+    def _find_overflow(self, cell: Cell, done: Array, state: Ledger) -> Array:
+        keyless = [None, None, *jax.tree.leaves(state)[2:]]  # a ledger starts with its two words
+        found = overflow.overflowed(self._begin.jaxpr, [*cell, None, None, None])
+        for function in (self._advance, self._close):
+            found |= overflow.overflowed(function.jaxpr, [*cell, done, *keyless])
+        return found
 
     def _steps(self, step: Step, done: Array, stop: Array, state: Ledger) -> Ledger:
         def turn(length: int, carry: tuple[Array, Ledger]) -> tuple[Array, Ledger]:
@@ -180,6 +202,15 @@ class Tile:
             condition, body = functools.partial(has_room, length), functools.partial(turn, length)
             done, state = lax.while_loop(condition, body, (done, state))
         return state
+
+
+def _calls_out(jaxpr: Any) -> bool:
+    """Whether it prints or calls Python, which must happen once for each real trial."""
+    return bool(jaxpr.effects) or any(
+        eqn.params.get("vmap_method", True) is None
+        or any(map(_calls_out, jaxprs_in_params(eqn.params)))
+        for eqn in jaxpr.eqns
+    )
 
 
 def _bytes(tree: PyTree) -> int:

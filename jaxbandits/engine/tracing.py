@@ -1,10 +1,13 @@
 """Keeps traced tiles, so that a call with new numbers traces and compiles nothing."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from jaxbandits.core.checks.tracing import IMPURE, holds_users_code, owners
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.engine.backend import Backend
 from jaxbandits.engine.cache import Cache
 from jaxbandits.engine.patches import library_is_patched
@@ -12,6 +15,8 @@ from jaxbandits.engine.recorders import Recorder
 from jaxbandits.engine.tile import Tile
 
 Shapes = tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
+
+_RETRACES = 3  # a draw among few values can repeat by chance
 
 _BY_LAYOUT: Cache[Tile] = Cache(128, lambda tile: tile.fingerprint.constant_bytes)
 _BY_CODE: Cache[Tile] = Cache(128, lambda tile: tile.fingerprint.constant_bytes)
@@ -27,25 +32,35 @@ class Layout(NamedTuple):
 def tile_for(layout: Layout, recorder: Recorder, backend: Backend, x64: bool) -> Tile:
     """The same tile, and so the same compiled programs, for all cells that trace alike."""
 
+    leaves = [jax.ShapeDtypeStruct(*leaf) for leaf in layout.leaves]
+    # It may read a global that has changed since the last call.
+    foreign = holds_users_code(layout.structure) or library_is_patched()
+
     def trace() -> Tile:
-        leaves = [jax.ShapeDtypeStruct(*leaf) for leaf in layout.leaves]
-        tile = Tile(layout.structure, leaves, recorder, backend)
+        return Tile(layout.structure, leaves, recorder, backend)
+
+    def checked(tile: Tile) -> Tile:
+        if foreign:
+            _require_sound(tile, layout.structure, trace)
+        return tile
+
+    def first_alike() -> Tile:
+        tile = trace()
         # A cached tile holds its callbacks, so no other object can have their ids.
         code = (tile.fingerprint.digest, *map(_identity, tile.fingerprint.callbacks))
-        return _BY_CODE.get((code, layout.leaves, recorder, backend, x64), lambda: tile)
+        return _BY_CODE.get((code, layout.leaves, recorder, backend, x64), lambda: checked(tile))
 
-    if holds_users_code(layout.structure) or library_is_patched():
-        return trace()  # it may read a global that has changed since the last call
-    return _BY_LAYOUT.get((layout, recorder, backend, x64), trace)
+    return (
+        first_alike() if foreign else _BY_LAYOUT.get((layout, recorder, backend, x64), first_alike)
+    )
 
 
-def holds_users_code(structure: Any) -> bool:
-    if (node := structure.node_data()) is None:
-        return False
-    kind, static = node
-    foreign = kind.__module__.partition(".")[0] not in ("jaxbandits", "builtins")
-    functions = any(map(callable, jax.tree.leaves(static)))
-    return foreign or functions or any(map(holds_users_code, structure.children()))
+def _require_sound(tile: Tile, structure: Any, retrace: Callable[[], Tile]) -> None:
+    """Impure code traces differently each time, so it cannot hide behind a cached tile."""
+    owner = owners(*structure.unflatten([None] * structure.num_leaves))
+    tile.require_fresh_draws(owner)
+    if any(retrace().fingerprint.digest != tile.fingerprint.digest for _ in range(_RETRACES)):
+        raise RefusalError(f"{owner} {IMPURE}.")
 
 
 def _identity(callback: Any) -> tuple[int, Any]:

@@ -9,8 +9,7 @@ from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, derived
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
-from jaxbandits.core.spec import Feedback, Spec
-from jaxbandits.core.tally import POSITIVE_FAMILIES
+from jaxbandits.core.spec import POSITIVE_FAMILIES, Feedback, Spec
 from jaxbandits.policies.extended import Extended
 
 

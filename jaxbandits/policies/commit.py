@@ -39,7 +39,7 @@ class ExploreThenCommit(Policy):
     def select(self, state: Extended, context: PyTree, rng: Rng) -> Array:
         tally, verdict = state
         exploring = jnp.min(tally.counts) < self.rounds
-        best = arms.argmax(tally.relative_total, verdict)
+        best = arms.argmax(tally.relative_total, verdict.again())
         return jnp.where(exploring, arms.argmax(-tally.counts, rng), best)
 
     def update(self, state: Extended, feedback: Feedback, rng: Rng) -> Extended:

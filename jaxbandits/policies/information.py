@@ -51,7 +51,7 @@ class IDS(BayesianPolicy):
     def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
         # An improper posterior draws infinity, and its arm goes first.
         improper = self.model.scores(state, rng) == jnp.inf
-        action = least_ratio(*arms.once(self.regrets_and_gains(state, rng)), rng)
+        action = least_ratio(*arms.once(self.regrets_and_gains(state, rng)), rng.again())
         return jnp.where(improper.any(), arms.argmax(improper, rng), action)
 
     def regrets_and_gains(self, state: PyTree, rng: Rng) -> tuple[Array, Array]:

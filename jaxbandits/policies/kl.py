@@ -9,8 +9,8 @@ from jaxbandits.core import arms, divergences
 from jaxbandits.core.fields import PyTree, Real, Reals
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
-from jaxbandits.core.spec import Feedback
-from jaxbandits.core.tally import POSITIVE_FAMILIES, Tally
+from jaxbandits.core.spec import POSITIVE_FAMILIES, Feedback
+from jaxbandits.core.tally import Tally
 from jaxbandits.policies.extended import Extended
 from jaxbandits.policies.index import ArmStats, IndexPolicy
 from jaxbandits.policies.ucb import assumed_noise

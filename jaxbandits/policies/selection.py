@@ -11,7 +11,9 @@ from jaxbandits.core.random import Rng
 def epsilon_greedy(values: Array, epsilon: ArrayLike, rng: Rng) -> Array:
     """With probability epsilon any action, the greedy one included; otherwise a greedy one."""
     # Only one of the two branches is used, so they may share a random integer.
-    return jnp.where(rng.uniform() < epsilon, rng.integer(len(values)), arms.argmax(values, rng))
+    return jnp.where(
+        rng.uniform() < epsilon, rng.again().integer(len(values)), arms.argmax(values, rng)
+    )
 
 
 def softmax(values: Array, temperature: ArrayLike, rng: Rng) -> Array:

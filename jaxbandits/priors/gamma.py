@@ -12,8 +12,8 @@ from jaxbandits.core import quantiles
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals
 from jaxbandits.core.random import Rng
-from jaxbandits.core.spec import Spec
-from jaxbandits.core.tally import POSITIVE_FAMILIES, Tally
+from jaxbandits.core.spec import POSITIVE_FAMILIES, Spec
+from jaxbandits.core.tally import Tally
 from jaxbandits.priors.base import Prior, on_host
 
 

@@ -13,6 +13,7 @@ import xarray as xr
 from jaxbandits.core.grid import Grid
 from jaxbandits.core.version import VERSION
 from jaxbandits.engine import placement
+from jaxbandits.engine.backend import plain_backend
 from jaxbandits.engine.totals import Totals
 from jaxbandits.results import cells
 from jaxbandits.results.setup import Setup
@@ -50,13 +51,13 @@ def pooled(old: xr.Dataset, new: xr.Dataset) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def as_run(data: xr.Dataset, cell: int, trial: int) -> Iterator[None]:
-    """The precision and the kind of device that a trial had, since each rounds differently."""
+    """The precision, the kind of device and the back end that a trial had, since each rounds differently."""
     place = data.attrs["device"]
     for share in _shares_of(data):
         if cell in range(*share["cells"]) and trial in range(*share["trials"]):
             place = share["device"]
     x64, device = data.attrs["precision"] == "float64", placement.like(place)
-    with jax.enable_x64(x64), jax.default_device(device):
+    with jax.enable_x64(x64), jax.default_device(device), plain_backend(placement.was_plain(place)):
         yield
 
 

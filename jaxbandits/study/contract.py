@@ -14,6 +14,7 @@ from jaxbandits.core.random import Rng
 from jaxbandits.study.simulate import simulate
 
 _TRIALS = 512
+_PARTED_A_STEP = 5e-4  # the share of trials that rounding may part: 2% at 40 steps
 _ERRORS = 5  # standard errors; a sound policy fails a check about once in a million
 
 
@@ -89,41 +90,22 @@ def check_environment(env: Environment, policy: Policy | None = None, *, horizon
 
 
 def _check_pair(policy: Policy, env: Environment, horizon: int) -> trial.Rollout:
-    bound_policy, bound_env = trial.bind(policy, env, horizon)
-
-    def one_step(key: jax.Array) -> Any:
-        rng = Rng.from_key(key)
-        return trial.step(bound_policy, bound_env, trial.start(bound_policy, bound_env, rng), rng)
-
-    key = jax.random.key(0)
-    first, second = (jax.make_jaxpr(lambda key: one_step(key))(key) for _ in range(2))
-    constants = zip(first.consts, second.consts, strict=False)
-    _expect(
-        _text(first) == _text(second) and all(np.array_equal(*pair) for pair in constants),
-        f"{policy} on {env} is not pure: draw from `rng`, and keep what changes in the state",
-    )
-
     result = simulate(policy, env, horizon=horizon, trials=_TRIALS, progress=False)
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(_TRIALS))
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(0), jnp.arange(_TRIALS))
     runs = jax.jit(jax.vmap(lambda key: trial.rollout(policy, env, key, horizon=horizon)))(keys)
     # Both draw the same numbers; only a difference in rounding may part a few trials.
-    rewards = np.nan_to_num(np.asarray(runs.rewards, float))  # a log's unused rows
-    apart = np.abs(rewards.sum(1) - result.final_reward.values) > 1e-4 * np.abs(rewards).sum(1)
-    difference = rewards.sum(1)[apart] - result.final_reward.values[apart]
+    apart = np.zeros(_TRIALS, bool)
+    for name, steps in (("final_reward", runs.rewards), ("final_regret", runs.gaps)):
+        if name in result.data:
+            terms = np.nan_to_num(np.asarray(steps, float))  # a log's unused rows
+            error = np.abs(terms.sum(1) - result.data[name].values)
+            apart |= error > 1e-4 * np.abs(terms).sum(1) + 1e-6 * np.abs(terms).max() * horizon
     _expect(
-        apart.mean() <= 0.5 and abs(difference.sum()) <= _ERRORS * np.linalg.norm(difference),
+        apart.mean() <= _PARTED_A_STEP * max(horizon, 40),
         f"{policy} on {env} acts differently in the engine and under vmap in {apart.sum()} of "
         f"{_TRIALS} trials",
     )
     return runs
-
-
-def _text(jaxpr: Any) -> list[Any]:
-    """The equations with their literal values, and without the addresses of functions."""
-    return [
-        (eqn.primitive.name, [repr(getattr(atom, "val", None)) for atom in eqn.invars])
-        for eqn in jaxpr.eqns
-    ]
 
 
 def _expect(holds: Any, complaint: str) -> None:

@@ -66,7 +66,7 @@ class Scored(Policy):
 
     def init(self, rng: Rng) -> Scores:
         def start(policy: Policy, _: None) -> PyTree:
-            return jax.tree.map(jnp.asarray, policy.init(rng))
+            return jax.tree.map(jnp.asarray, policy.init(rng.again()))
 
         tangents = tuple(_derivative(start, (self.policy, None), d) for d in self.directions)
         zeros = (jnp.zeros(()),) * len(tangents)
@@ -84,13 +84,16 @@ class Scored(Policy):
 
     def update(self, state: Scores, feedback: Feedback, rng: Rng) -> Scores:
         note, scores = feedback.note
+        plain = feedback._replace(note=note)
 
         def learn(policy: Policy, inner: PyTree) -> PyTree:
-            return policy.update(inner, feedback._replace(note=note), rng)
+            return policy.update(inner, plain, rng.again())
 
         totals = jax.tree.map(jnp.add, state.scores, scores)
         tangents = self._derivatives(learn, state)
-        return Scores(learn(self.policy, state.inner), tangents, totals, state.updates + 1)
+        return Scores(
+            self.policy.update(state.inner, plain, rng), tangents, totals, state.updates + 1
+        )
 
     def report(self, state: Scores) -> dict[str, Array]:
         return {_UPDATES: state.updates} | {f"{_SCORE}{n}": s for n, s in enumerate(state.scores)}

@@ -6,10 +6,9 @@ keeps one more axis, last, so that each operation is a contiguous vector instruc
 in each lane. Whatever does not differ between trials, such as a clock, is computed once.
 """
 
-from jaxbandits.engine.lanes import control, indexing, reductions, shapes
+from jaxbandits.engine.lanes import control, indexing, matrices, reductions, shapes
 from jaxbandits.engine.lanes.function import TrialFunction
-from jaxbandits.engine.lanes.interpreter import RULES, Lanes
+from jaxbandits.engine.lanes.interpreter import Lanes
 
-RULES.update(shapes.RULES | reductions.RULES | indexing.RULES | control.RULES)
-
-__all__ = ["Lanes", "TrialFunction"]
+# Importing a module of rules registers them.
+__all__ = ["Lanes", "TrialFunction", "control", "indexing", "matrices", "reductions", "shapes"]

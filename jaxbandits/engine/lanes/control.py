@@ -1,14 +1,23 @@
-"""Rules for loops and branches. A branch that no trial of the tile takes is skipped."""
+"""Rules for calls, loops and branches. A branch that no trial of the tile takes is skipped."""
 
 import functools
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
+from jaxbandits.core.primitives import CALLS, loop_of
 from jaxbandits.engine.lanes import dependence
-from jaxbandits.engine.lanes.interpreter import Lanes, Rule, Value, wrap
+from jaxbandits.engine.lanes.interpreter import Lanes, Value, wrap
+from jaxbandits.engine.lanes.rules import rule
+
+# All but the function concern derivatives, memory and placement, and none changes a value.
+_CALL_SETTINGS = """
+    bwd call_jaxpr compiler_options_kvs ctx_mesh differentiated donated_invars fwd_jaxpr_thunk
+    in_layouts in_shardings inline jaxpr jvp_jaxpr_fun keep_unused name num_consts out_layouts
+    out_shardings out_trees policy prevent_cse symbolic_zeros
+"""
+_rule = functools.partial(rule, shared=True, empty=True)
 
 
 def _marks(values: list[Value]) -> list[bool]:
@@ -20,9 +29,23 @@ def _select(chosen: Array, new: list[Array], old: list[Array]) -> list[Array]:
     return [lax.select(jnp.broadcast_to(chosen, a.shape), a, b) for a, b in pairs]
 
 
-def _cond(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
-    if eqn.params.get("branches_platforms"):
-        return NotImplemented
+@_rule(*CALLS, understands=_CALL_SETTINGS)
+def _call(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
+    return lanes.run(eqn.params[CALLS[eqn.primitive.name]], inputs)
+
+
+@_rule("name", understands="name")
+def _label(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
+    return inputs
+
+
+@_rule("optimization_barrier")
+def _barrier(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
+    return [Value(lanes.barrier(value.array), value.varies) for value in inputs]
+
+
+@_rule("cond", understands="branches")
+def _cond(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
     (index, *operands), branches = inputs, eqn.params["branches"]
     varying = dependence.reached_by(eqn, _marks(inputs))
 
@@ -44,6 +67,7 @@ def _cond(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     return wrap(outputs, varying)
 
 
+@_rule("while", understands="body_jaxpr body_nconsts cond_jaxpr cond_nconsts")
 def _while(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
     arrays, marks = [value.array for value in inputs], _marks(inputs)
     tested = eqn.params["cond_nconsts"]
@@ -64,8 +88,9 @@ def _while(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
     return wrap(lax.while_loop(lambda carry: going(carry).any(), turn, first), varying)
 
 
+@_rule("scan", understands="ft_in ft_out jaxpr length num_carry num_consts reverse unroll")
 def _scan(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
-    loop = dependence.scan_loop(eqn)
+    loop = loop_of(eqn)
     marks = dependence.settled(loop, _marks(inputs))
     varying = dependence.reached_by(eqn, _marks(inputs))
     arrays, sliced = lanes.arrays(inputs, marks), loop.constants + loop.carried
@@ -78,6 +103,3 @@ def _scan(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
     options = {name: eqn.params[name] for name in ("length", "reverse", "unroll")}
     carry, stacked = lax.scan(turn, arrays[loop.constants : sliced], arrays[sliced:], **options)
     return wrap(carry + stacked, varying)
-
-
-RULES: dict[str, Rule] = {"cond": _cond, "while": _while, "scan": _scan}

@@ -1,21 +1,14 @@
 """Which outputs of a traced function depend on a marked set of its inputs."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from jaxbandits.engine.lanes.primitives import CALLS
+from jaxbandits.core.primitives import CALLS, Loop, loop_of
+from jaxbandits.engine.lanes.rules import rule_for
 
 Marks = list[bool]
-
-
-class Loop(NamedTuple):
-    """A loop's body takes (constants, carry, slices) and returns (carry, stacked outputs)."""
-
-    body: ClosedJaxpr
-    constants: int
-    carried: int
 
 
 def reached(jaxpr: ClosedJaxpr, marks: Sequence[bool]) -> Marks:
@@ -32,7 +25,7 @@ def reached(jaxpr: ClosedJaxpr, marks: Sequence[bool]) -> Marks:
 
 
 def reached_by(eqn: JaxprEqn, marks: Marks) -> Marks:
-    name = eqn.primitive.name
+    name = eqn.primitive.name if rule_for(eqn) else None  # vmap spreads a mark to every output
     if name in CALLS:
         return reached(eqn.params[CALLS[name]], marks)
     if name == "optimization_barrier":
@@ -41,7 +34,7 @@ def reached_by(eqn: JaxprEqn, marks: Marks) -> Marks:
         branches = (reached(branch, marks[1:]) for branch in eqn.params["branches"])
         return [any(column) for column in zip(*branches, strict=True)]
     if name == "scan":
-        loop = scan_loop(eqn)
+        loop = loop_of(eqn)
         inputs = settled(loop, marks)
         return inputs[loop.constants :][: loop.carried] + reached(loop.body, inputs)[loop.carried :]
     if name == "while":
@@ -63,18 +56,6 @@ def settled(loop: Loop, marks: Sequence[bool]) -> Marks:
 
 def while_marks(eqn: JaxprEqn, marks: Marks) -> tuple[Marks, bool]:
     """The settled marks on a while loop's carry, and whether its condition is marked."""
-    skipped, constants = eqn.params["cond_nconsts"], eqn.params["body_nconsts"]
-    loop = Loop(eqn.params["body_jaxpr"], constants, len(eqn.outvars))
-    carry = settled(loop, marks[skipped:])[constants:]
+    skipped, loop = eqn.params["cond_nconsts"], loop_of(eqn)
+    carry = settled(loop, marks[skipped:])[loop.constants :]
     return carry, reached(eqn.params["cond_jaxpr"], marks[:skipped] + carry)[0]
-
-
-def scan_loop(eqn: JaxprEqn) -> Loop:
-    # JAX versions name these counts differently. In all, what is sliced or stacked changes rank.
-    body = eqn.params["jaxpr"]
-
-    def same_rank(outer: Sequence[Any], inner: Sequence[Any]) -> int:
-        return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))
-
-    carried = same_rank(eqn.outvars, body.outvars)
-    return Loop(body, same_rank(eqn.invars, body.invars) - carried, carried)

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 
 import jax
+from jax.extend.core import jaxpr_as_fun
 
 from jaxbandits.core.fields import PyTree
+from jaxbandits.core.primitives import Loop
 from jaxbandits.engine.lanes import dependence
-from jaxbandits.engine.lanes.interpreter import Lanes, wrap
+from jaxbandits.engine.lanes.interpreter import Lanes, Value, wrap
 
 
 class TrialFunction:
@@ -20,18 +22,22 @@ class TrialFunction:
         self.jaxpr, self.output = fresh(*arguments)
         self.arguments = arguments
 
+    def flat(self, *marks: PyTree) -> list[bool]:
+        """A mark for each leaf of the arguments."""
+        return _flat(marks, self.arguments)
+
     def reached(self, *marks: PyTree) -> PyTree:
         """Marks on the outputs that depend on the marked arguments."""
-        flat = dependence.reached(self.jaxpr, _flat(marks, self.arguments))
+        flat = dependence.reached(self.jaxpr, self.flat(*marks))
         return jax.tree.unflatten(jax.tree.structure(self.output), flat)
 
     def settled(self, *marks: PyTree) -> PyTree:
         """Marks on the last argument, when the output is fed back as it any number of times."""
         structure = jax.tree.structure(self.arguments[-1])
-        flat = _flat(marks, self.arguments)
+        flat = self.flat(*marks)
         carried = len(self.jaxpr.outvars)
         constants = len(flat) - carried
-        loop = dependence.Loop(self.jaxpr, constants, carried)
+        loop = Loop(self.jaxpr, constants, carried)
         return jax.tree.unflatten(structure, dependence.settled(loop, flat)[constants:])
 
     def changed(self) -> PyTree:
@@ -43,8 +49,13 @@ class TrialFunction:
 
     def on_tile(self, lanes: Lanes, arguments: PyTree, varying: PyTree, wanted: PyTree) -> PyTree:
         """Run it. `varying` marks the arguments that have a lane axis, and `wanted` the outputs."""
-        inputs = wrap(jax.tree.leaves(arguments), _flat(varying, self.arguments))
-        arrays = lanes.arrays(lanes.run(self.jaxpr, inputs), _flat(wanted, self.output))
+        inputs = wrap(jax.tree.leaves(arguments), self.flat(*varying))
+        if lanes.rewrites:
+            outputs = lanes.run(self.jaxpr, inputs)
+        else:
+            own = (value.array[..., 0] if value.varies else value.array for value in inputs)
+            outputs = [Value(array, False) for array in jaxpr_as_fun(self.jaxpr)(*own)]
+        arrays = lanes.arrays(outputs, _flat(wanted, self.output))
         return jax.tree.unflatten(jax.tree.structure(self.output), arrays)
 
 

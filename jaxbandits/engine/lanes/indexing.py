@@ -1,5 +1,6 @@
 """Rules for `x[i]` and `x.at[i]`: masks along a short axis, and flat addresses along a long one."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -9,11 +10,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from jaxbandits.engine.lanes.interpreter import Lanes, Rule, Value
+from jaxbandits.engine.lanes.interpreter import Lanes, Value
+from jaxbandits.engine.lanes.rules import rule
 
 Combine = Callable[[Array, Array], Array]
 
-_LARGEST_COPIED = 12  # rows worth slicing out of a larger table to choose among
+_MOST_SLICED = 12  # rows worth slicing out of a larger table to choose among
 
 # For each primitive: how old and new combine, and the method of `.at[]` that does so.
 _WRITES: dict[str, tuple[Combine, str]] = {
@@ -24,15 +26,19 @@ _WRITES: dict[str, tuple[Combine, str]] = {
     "scatter-min": (lax.min, "min"),
     "scatter-max": (lax.max, "max"),
 }
+_SCATTER_SETTINGS = """
+    dimension_numbers indices_are_sorted mode unique_indices update_consts update_jaxpr
+"""
 
 
-def _dynamic_slice(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Array | Value:
-    (operand, *starts), window = inputs, eqn.params["slice_sizes"]
+@rule("dynamic_slice", understands="slice_sizes")
+def _dynamic_slice(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Value:
+    operand, starts, window = inputs[0], list(map(_index, inputs[1:])), eqn.params["slice_sizes"]
     picked = _picked_axes(operand, starts, window)
     kept = [operand.shape[axis] if axis in picked else size for axis, size in enumerate(window)]
     copied = operand.varies and tuple(kept) != operand.shape
     choices = math.prod(operand.shape[axis] for axis in picked)
-    if not _suits_masks(lanes, operand, picked, window) or (copied and choices > _LARGEST_COPIED):
+    if not _suits_masks(lanes, operand, picked, window) or (copied and choices > _MOST_SLICED):
         flat = lax.reshape(operand.array, (operand.array.size,))
         address = _addresses(lanes, operand, _clamped(starts, operand, window), window)
         return Value(_gather(lanes, flat, address), True)
@@ -69,29 +75,39 @@ def _choose(index: Array, rows: list[Array]) -> Array:
     return rows[0]
 
 
-def _dynamic_update_slice(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Array | Value:
-    operand, update, *starts = inputs
+@rule("dynamic_update_slice")
+def _dynamic_update_slice(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Value:
+    operand, update, starts = inputs[0], inputs[1], list(map(_index, inputs[2:]))
     return _write(lanes, operand, update, _clamped(starts, operand, update.shape), "scatter")
 
 
+@rule(*_WRITES, understands=_SCATTER_SETTINGS, shared=True)
 def _scatter(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     (operand, indices, update), numbers = inputs, eqn.params["dimension_numbers"]
     if len(indices.shape) != 1 or numbers.operand_batching_dims:
         return NotImplemented  # several windows at once
+    if eqn.primitive.name == "scatter" and eqn.params["update_jaxpr"] is not None:
+        return NotImplemented  # `.at[i].apply(f)`
+    varies = any(value.varies for value in inputs)
+    if not (varies or lanes.for_cpu):
+        return NotImplemented
     starts = [Value(0, False)] * len(operand.shape)
     for position, axis in enumerate(numbers.scatter_dims_to_operand_dims):
         index = lax.index_in_dim(indices.array, position, keepdims=False)
-        starts[axis] = Value(index, indices.varies, indices.depth)
+        starts[axis] = _index(Value(index, indices.varies, indices.depth))
     array = lax.expand_dims(jnp.asarray(update.array), numbers.inserted_window_dims)
     update = Value(array, update.varies, update.depth)
     if eqn.params["mode"] == lax.GatherScatterMode.CLIP:
         starts = _clamped(starts, operand, update.shape)
-    return _write(lanes, operand, update, starts, eqn.primitive.name)
+    if varies:
+        return _write(lanes, operand, update, starts, eqn.primitive.name)
+    alone = dataclasses.replace(lanes, width=1)
+    return Value(_write(alone, operand, update, starts, eqn.primitive.name).array[..., 0], False)
 
 
 def _write(
     lanes: Lanes, operand: Value, update: Value, starts: list[Value], primitive: str
-) -> Array | Value:
+) -> Value:
     """Combine `update` into the window at `starts`; a window out of bounds changes nothing."""
     (combine, method), shape, window = _WRITES[primitive], operand.shape, update.shape
     array = lanes.spread(operand)
@@ -119,7 +135,8 @@ def _write(
             own = lax.broadcasted_iota(index.dtype, array.shape, axis) if axis in narrow else 0
             hits.append(index == own)
         hit = functools.reduce(lax.bitwise_and, hits)
-        return lax.select(hit, combine(array, lanes.spread(update, shape)), array)
+        written = lax.select(hit, combine(array, lanes.spread(update, shape)), array)
+        return Value(written, True, 1 + max(part.depth for part in (operand, update, *starts)))
 
     whole, flat = Value(array, True), lax.reshape(array, (array.size,))
     if not lanes.for_cpu:
@@ -146,6 +163,16 @@ def _set_one_by_one(lanes: Lanes, flat: Array, addresses: Array, values: Array) 
 
     turns = jnp.int32(len(addresses))
     return lanes.kernel(lambda: lax.fori_loop(jnp.int32(0), turns, put, flat))
+
+
+def _index(start: Value) -> Value:
+    """As an int32, which holds any position. One that is out of range stays so."""
+    array = jnp.asarray(start.array)
+    if array.dtype == jnp.int32:
+        return start
+    own, limit = jnp.iinfo(array.dtype), jnp.iinfo(jnp.int32)
+    array = jnp.clip(array, max(own.min, limit.min), min(own.max, limit.max))
+    return Value(array.astype(jnp.int32), start.varies, start.depth + 1)
 
 
 def _picked_axes(operand: Value, starts: Sequence[Value], window: Sequence[int]) -> list[int]:
@@ -189,10 +216,3 @@ def _window(array: Array, corner: Sequence[Any], sizes: Sequence[int]) -> Array:
 
 def _int32(indices: Sequence[Any]) -> list[Array]:
     return [jnp.asarray(index).astype(jnp.int32) for index in indices]
-
-
-RULES: dict[str, Rule] = {
-    **dict.fromkeys(_WRITES, _scatter),
-    "dynamic_slice": _dynamic_slice,
-    "dynamic_update_slice": _dynamic_update_slice,
-}

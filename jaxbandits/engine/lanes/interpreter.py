@@ -1,6 +1,7 @@
 """Evaluates a traced one-trial function on a tile, one primitive at a time."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -11,8 +12,9 @@ from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from jaxbandits.core import arms
+from jaxbandits.core.primitives import bind
 from jaxbandits.engine.lanes import kernels
-from jaxbandits.engine.lanes.primitives import CALLS
+from jaxbandits.engine.lanes.rules import rule_for
 
 T = TypeVar("T")
 
@@ -30,11 +32,6 @@ class Value:
         return shape[:-1] if self.varies else shape
 
 
-# A rule returns one tile array or several, or finished values; NotImplemented leaves it to vmap.
-Rule = Callable[["Lanes", JaxprEqn, list[Value]], Any]
-RULES: dict[str, Rule] = {}
-
-
 @dataclasses.dataclass(frozen=True)
 class Lanes:
     """The settings of a back end.
@@ -46,6 +43,9 @@ class Lanes:
         stored_depth: an operand this many operations deep is stored before it is broadcast.
         for_cpu: avoid scatters, which no CPU kernel holds, and joins that would not vectorise.
         marks_kernels: whether XLA must be told which loops to compile as one kernel.
+        batches_matrices: whether a factorisation may be given several matrices at once.
+        stores: whether values are kept in memory for speed's sake.
+        rewrites: if not, a tile is one trial, whose code runs as it was written.
     """
 
     width: int
@@ -54,10 +54,21 @@ class Lanes:
     stored_depth: int = 4
     for_cpu: bool = False
     marks_kernels: bool = False
+    batches_matrices: bool = True
+    stores: bool = True
+    rewrites: bool = True
 
     def barrier(self, array: Array) -> Array:
         """`array`, kept in memory rather than fused into what reads it."""
-        return (arms.barrier_call if self.marks_kernels else lax.optimization_barrier)(array)
+        return self._stored(array) if self.stores else array
+
+    def pin(self, value: Value) -> None:
+        """Give every reader of `value` the same bits, on every back end.
+
+        Two copies of a formula can round differently, and then `x == max(x)` finds nothing.
+        """
+        rounds = jnp.issubdtype(jnp.result_type(value.array), jnp.inexact)
+        value.array, value.depth = (self._stored if rounds else self.barrier)(value.array), 0
 
     def store(self, value: Value) -> None:
         """Keep XLA from recomputing `value` for each element that reads it."""
@@ -70,7 +81,7 @@ class Lanes:
 
     def run(self, jaxpr: ClosedJaxpr, inputs: Sequence[Value]) -> list[Value]:
         values = dict(zip(jaxpr.invars, inputs, strict=True))
-        constants = zip(jaxpr.constvars, jaxpr.consts, strict=True)
+        constants = zip(jaxpr.constvars, getattr(jaxpr, "consts", ()), strict=True)
         values.update((var, Value(constant, False)) for var, constant in constants)
 
         def read(atom: Any) -> Value:
@@ -86,11 +97,12 @@ class Lanes:
     ) -> Array:
         """`value` as a tile array of `shape`, with its own axes placed at `axes`."""
         shape = value.shape if shape is None else tuple(shape)
-        if value.varies and shape == value.shape:
+        unmoved = tuple(range(len(value.shape)))
+        axes = unmoved if axes is None else tuple(axes)
+        if value.varies and (shape, axes) == (value.shape, unmoved):
             return value.array
         if math.prod(shape) > math.prod(value.shape):
             self.store(value)
-        axes = tuple(range(len(value.shape)) if axes is None else axes)
         lane = (len(shape),) if value.varies else ()
         return lax.broadcast_in_dim(value.array, (*shape, self.width), axes + lane)
 
@@ -99,36 +111,22 @@ class Lanes:
         pairs = zip(values, varying, strict=True)
         return [self.spread(value) if varies else value.array for value, varies in pairs]
 
+    def _stored(self, array: Array) -> Array:
+        return (arms.barrier_call if self.marks_kernels else lax.optimization_barrier)(array)
+
     def _apply(self, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
-        name = eqn.primitive.name
-        if name in CALLS:
-            return self.run(eqn.params[CALLS[name]], inputs)
-        if name == "optimization_barrier":
-            return [Value(self.barrier(value.array), value.varies) for value in inputs]
-        if name in ("reduce_max", "reduce_min"):
-            # Two copies of a formula can round differently, and then `x == max(x)` finds nothing.
-            inputs[0].array, inputs[0].depth = self.barrier(inputs[0].array), 0
-        if not any(value.varies for value in inputs):
-            if self.for_cpu and name.startswith("scatter"):  # as on a tile of one trial
-                written = RULES[name](dataclasses.replace(self, width=1), eqn, inputs)
-                if written is not NotImplemented:
-                    return [Value(written.array[..., 0], False)]
-            return [Value(array, False) for array in bind(eqn, *(v.array for v in inputs))]
-        outputs = RULES[name](self, eqn, inputs) if name in RULES else NotImplemented
+        found, varies = rule_for(eqn), any(value.varies for value in inputs)
+        outputs: Any = NotImplemented
+        if found and (varies or found.shared):
+            outputs = found.rewrite(self, eqn, inputs)
         if outputs is NotImplemented:
-            axes = tuple(-1 if value.varies else None for value in inputs)
-            mapped = jax.vmap(lambda *arrays: bind(eqn, *arrays), axes, -1)
-            return [Value(array, True) for array in mapped(*(value.array for value in inputs))]
-        depth = 1 + max(value.depth for value in inputs)
+            function: Callable[..., list[Array]] = functools.partial(bind, eqn)
+            if varies:
+                function = jax.vmap(function, tuple(-1 if v.varies else None for v in inputs), -1)
+            return [Value(array, varies) for array in function(*(v.array for v in inputs))]
+        depth = 1 + max((value.depth for value in inputs), default=0)
         outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
         return [out if isinstance(out, Value) else Value(out, True, depth) for out in outputs]
-
-
-def bind(eqn: JaxprEqn, *arrays: Any) -> list[Array]:
-    """Apply an equation's primitive, with its parameters, to other operands."""
-    with eqn.ctx.manager:
-        outputs = eqn.primitive.bind(*arrays, **eqn.primitive.get_bind_params(eqn.params))
-    return list(outputs) if eqn.primitive.multiple_results else [outputs]
 
 
 def wrap(arrays: Sequence[Any], varying: Sequence[bool]) -> list[Value]:

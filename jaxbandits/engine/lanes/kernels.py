@@ -13,14 +13,14 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from jaxbandits.core.arms import barrier_call
-from jaxbandits.engine.lanes.primitives import CALLS, ELEMENTWISE
+from jaxbandits.core.primitives import CALLS, ELEMENTWISE
 
 T = TypeVar("T")
 
 # Not scatters, sorts, matrix products or library calls, which need the runtime.
 _NAMES = """
     argmax argmin bitcast_convert_type broadcast_in_dim concatenate cond cumsum dynamic_slice
-    dynamic_update_slice gather iota optimization_barrier pad reduce_and reduce_max reduce_min
+    dynamic_update_slice gather iota name optimization_barrier pad reduce_and reduce_max reduce_min
     reduce_or reduce_prod reduce_sum reshape rev scan slice split squeeze stack transpose unstack
     while xla_metadata_value
 """

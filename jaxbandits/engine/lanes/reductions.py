@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from jaxbandits.engine.lanes.interpreter import Lanes, Rule, Value, output_shape
+from jaxbandits.engine.lanes.interpreter import Lanes, Value, output_shape
+from jaxbandits.engine.lanes.rules import rule
 
 Combine = Callable[[Array, Array], Array]
 Part = Callable[[int, int], Array]
@@ -53,33 +54,45 @@ def _fold_axes(lanes: Lanes, combine: Combine, array: Array, axes: Sequence[int]
     return array
 
 
+@rule("reduce_sum", "reduce_prod", "reduce_and", "reduce_or", understands="axes")
 def _reduce(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     (value,) = inputs
-    if 0 in value.shape:
+    if _is_narrow(value.array.dtype):
         return NotImplemented
     array = _fold_axes(lanes, _COMBINE[eqn.primitive.name], value.array, eqn.params["axes"])
     return Value(array, True, value.depth + value.array.size // array.size)
 
 
+@rule("reduce_max", "reduce_min", understands="axes", shared=True)
+def _extreme(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
+    lanes.pin(inputs[0])
+    return _reduce(lanes, eqn, inputs) if inputs[0].varies else NotImplemented
+
+
+@rule("argmax", "argmin", understands="axes index_dtype")
 def _arg_extreme(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Value:
-    """Unlike JAX's own, NaN gives an index out of range, so that it cannot pass for a choice."""
+    """The first NaN, or else the first of the extreme elements."""
     (value,), (axis,) = inputs, eqn.params["axes"]
-    lanes.store(value)
+    lanes.pin(value)
     array, size = value.array, value.shape[axis]
     if array.dtype == bool:
         array = array.astype(jnp.int32)
     extreme = fold(lanes, lax.max if eqn.primitive.name == "argmax" else lax.min, array, axis)
     extreme = jnp.expand_dims(lanes.barrier(extreme), axis)
-    positions = lax.broadcasted_iota(eqn.params["index_dtype"], array.shape, axis)
-    return Value(
-        fold(lanes, lax.min, jnp.where(array == extreme, positions, size), axis), True, size
-    )
+    positions = lax.broadcasted_iota(jnp.int32, array.shape, axis)
+    found = jnp.where((array == extreme) | jnp.isnan(array), positions, size)
+    return Value(fold(lanes, lax.min, found, axis).astype(eqn.params["index_dtype"]), True, size)
 
 
+@rule("dot_general", understands="dimension_numbers precision preferred_element_type")
 def _dot(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     summed, shared = eqn.params["dimension_numbers"]
     aval: Any = eqn.outvars[0].aval
-    if aval.dtype == bool or any(0 in value.shape for value in inputs):
+    narrows = any(
+        jnp.promote_types(jnp.result_type(v.array), aval.dtype) != aval.dtype for v in inputs
+    )
+    named_algorithm = not isinstance(eqn.params["precision"], tuple | None)
+    if narrows or aval.dtype == bool or _is_narrow(aval.dtype) or named_algorithm:
         return NotImplemented
     # The products' axes: the summed ones, then the output's (shared, left's, right's).
     shape = (*(inputs[0].shape[axis] for axis in summed[0]), *output_shape(eqn))
@@ -106,6 +119,11 @@ def _dot(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     return Value(lanes.barrier(total), True)
 
 
+def _is_narrow(dtype: Any) -> bool:
+    """A float such as bfloat16, which XLA sums in float32."""
+    return jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 4
+
+
 class _Factor(NamedTuple):
     """One side of a matrix product: its axis `order[i]` is the products' axis `places[i]`."""
 
@@ -122,11 +140,3 @@ class _Factor(NamedTuple):
         array = lax.slice_in_dim(self.value.array, start, stop, axis=self.order[0])
         part = self._replace(value=Value(array, self.value.varies))
         return part.spread(lanes, (stop - start, *shape[1:]))
-
-
-RULES: dict[str, Rule] = {
-    **dict.fromkeys(_COMBINE, _reduce),
-    "argmax": _arg_extreme,
-    "argmin": _arg_extreme,
-    "dot_general": _dot,
-}

@@ -15,8 +15,9 @@ from jax import lax
 from jax.extend.core import JaxprEqn, Literal
 
 from jaxbandits.core.fields import PyTree
-from jaxbandits.engine.lanes.interpreter import bind, output_shape
-from jaxbandits.engine.lanes.primitives import CALLS, ELEMENTWISE
+from jaxbandits.core.primitives import CALLS, ELEMENTWISE, bind
+from jaxbandits.engine.lanes.interpreter import output_shape
+from jaxbandits.engine.lanes.rules import has_only, rule_for
 
 MOST_ROWS = 24  # of one array
 
@@ -83,7 +84,8 @@ def by_rows(
 
 
 def _run(jaxpr: Any, inputs: list[Any], width: int) -> list[Any]:
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*jaxpr.consts, *inputs], strict=True))
+    given = [*getattr(jaxpr, "consts", ()), *inputs]
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
     return _evaluate(jaxpr.eqns, values, jaxpr.outvars, width)
 
 
@@ -92,11 +94,12 @@ def _evaluate(eqns: Any, values: dict[Any, Any], wanted: Any, width: int) -> lis
         return atom.val if isinstance(atom, Literal) else values[atom]
 
     for eqn in eqns:
-        operands, name = [read(atom) for atom in eqn.invars], eqn.primitive.name
+        operands = [read(atom) for atom in eqn.invars]
+        name = eqn.primitive.name if rule_for(eqn) else None
         if name in CALLS:
             outputs = _run(eqn.params[CALLS[name]], operands, width)
         elif name == "optimization_barrier":
-            outputs = operands
+            outputs = lax.optimization_barrier(operands)
         elif name == "cond":
             results = [_run(branch, operands[1:], width) for branch in eqn.params["branches"]]
             outputs = [_select(operands[0], cases, width) for cases in zip(*results, strict=True)]
@@ -113,11 +116,15 @@ def _on_rows(eqn: JaxprEqn, operands: list[Any], width: int) -> np.ndarray | Non
     if not (_suits(shape, width) or (shape == (width,) and any(map(_is_rows, operands)))):
         return None
     lead = shape[:-1]
+    if not (has_only(eqn, ("dimension", "dtype", "shape")) if name == "iota" else rule_for(eqn)):
+        return None
     if name == "iota" and settings["dimension"] < len(lead):
         places = np.indices(lead)[settings["dimension"]]
         return _each(lambda place: jnp.full(width, place, settings["dtype"]), places)
     if name == "broadcast_in_dim":
         (operand,), axes = operands, settings["broadcast_dimensions"]
+        if list(axes) != sorted(axes):
+            return None
         if len(lead) not in axes:  # the same in every lane
             operand = jnp.asarray(_whole(operand))
             rows = (jnp.broadcast_to(operand[i], (width,)) for i in np.ndindex(operand.shape))
@@ -136,7 +143,7 @@ def _on_rows(eqn: JaxprEqn, operands: list[Any], width: int) -> np.ndarray | Non
     parts = [_cells(operand) for operand in operands]
     if name in ELEMENTWISE or name == "bitcast_convert_type":
         return _each(lambda *rows: bind(eqn, *rows)[0], *parts)
-    if name in ("reshape", "squeeze"):
+    if name == "squeeze" or (name == "reshape" and settings["dimensions"] is None):
         return parts[0].reshape(lead)
     if name == "concatenate":
         return np.concatenate(parts, settings["dimension"])

@@ -7,23 +7,28 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from jaxbandits.engine.lanes.interpreter import Lanes, Rule, Value, bind, output_shape
-from jaxbandits.engine.lanes.primitives import ELEMENTWISE
+from jaxbandits.core.primitives import ELEMENTWISE, bind
+from jaxbandits.engine.lanes.interpreter import Lanes, Value, output_shape
+from jaxbandits.engine.lanes.rules import rule
 
 
+@rule(*ELEMENTWISE, understands="accuracy new_dtype out_dtype rounding_method weak_type y")
 def _elementwise(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Array]:
     return bind(eqn, *(lanes.spread(value, output_shape(eqn)) for value in inputs))
 
 
+@rule("bitcast_convert_type", understands="new_dtype")
 def _bitcast(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     same_width = output_shape(eqn) == inputs[0].shape
     return _elementwise(lanes, eqn, inputs) if same_width else NotImplemented
 
 
+@rule("broadcast_in_dim", understands="broadcast_dimensions shape")
 def _broadcast(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Array:
     return lanes.spread(inputs[0], output_shape(eqn), eqn.params["broadcast_dimensions"])
 
 
+@rule("reshape", "squeeze", understands="dimensions new_sizes")
 def _reshape(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     if eqn.primitive.name == "reshape" and eqn.params["dimensions"] is not None:
         return NotImplemented
@@ -31,11 +36,13 @@ def _reshape(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     return Value(lax.reshape(value.array, (*output_shape(eqn), lanes.width)), True, value.depth)
 
 
+@rule("transpose", understands="permutation")
 def _transpose(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Array:
     order = eqn.params["permutation"]
     return lax.transpose(inputs[0].array, (*order, len(order)))
 
 
+@rule("slice", understands="limit_indices start_indices strides")
 def _slice(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Value:
     (value,), strides = inputs, eqn.params["strides"]
     starts, limits = (*eqn.params["start_indices"], 0), (*eqn.params["limit_indices"], lanes.width)
@@ -44,6 +51,7 @@ def _slice(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Value:
     )
 
 
+@rule("unstack", understands="axis")
 def _unstack(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Array]:
     array, axis = inputs[0].array, eqn.params["axis"]
     return [lax.index_in_dim(array, i, axis, keepdims=False) for i in range(array.shape[axis])]
@@ -57,31 +65,19 @@ def _joined(lanes: Lanes, join: Callable[[list[Array]], Array], parts: list[Valu
     return Value(lanes.barrier(join(list(map(lanes.barrier, arrays)))), True)
 
 
+@rule("concatenate", understands="dimension")
 def _concatenate(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Value:
     return _joined(lanes, lambda parts: lax.concatenate(parts, eqn.params["dimension"]), inputs)
 
 
+@rule("stack", understands="axis")
 def _stack(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Value:
     return _joined(lanes, lambda parts: jnp.stack(parts, eqn.params["axis"]), inputs)
 
 
+@rule("pad", understands="padding_config")
 def _pad(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     operand, filler = inputs
     if filler.varies:
         return NotImplemented
     return lax.pad(operand.array, filler.array, (*eqn.params["padding_config"], (0, 0, 0)))
-
-
-RULES: dict[str, Rule] = {
-    **dict.fromkeys(ELEMENTWISE, _elementwise),
-    "bitcast_convert_type": _bitcast,
-    "broadcast_in_dim": _broadcast,
-    "reshape": _reshape,
-    "squeeze": _reshape,
-    "transpose": _transpose,
-    "slice": _slice,
-    "unstack": _unstack,
-    "concatenate": _concatenate,
-    "stack": _stack,
-    "pad": _pad,
-}

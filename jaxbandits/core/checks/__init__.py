@@ -1,0 +1,1 @@
+"""Finds ordinary mistakes in policies and environments, from their traced code."""

@@ -1,0 +1,54 @@
+"""The table of rules that rewrite one trial's primitives for a tile."""
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+from jax.extend.core import JaxprEqn
+
+# Takes the `Lanes`, the equation and its operands. Returns one tile array or several, or finished
+# values; NotImplemented leaves the equation to vmap.
+Rewrite = Callable[..., Any]
+
+_PLACEMENT = ("sharding", "out_sharding")  # they mean nothing while they are None
+
+
+class Rule(NamedTuple):
+    """
+    Attributes:
+        parameters: those that it understands. An equation with any other goes to `vmap`, so a
+            parameter that a later JAX adds can cost speed, but never change a result.
+        shared: whether it also applies where no operand differs between trials.
+        empty: whether it also applies to arrays with no elements.
+    """
+
+    rewrite: Rewrite
+    parameters: frozenset[str]
+    shared: bool
+    empty: bool
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(
+    *primitives: str, understands: str = "", shared: bool = False, empty: bool = False
+) -> Callable[[Rewrite], Rewrite]:
+    def register(rewrite: Rewrite) -> Rewrite:
+        entry = Rule(rewrite, frozenset(understands.split()), shared, empty)
+        RULES.update(dict.fromkeys(primitives, entry))
+        return rewrite
+
+    return register
+
+
+def rule_for(eqn: JaxprEqn) -> Rule | None:
+    found = RULES.get(eqn.primitive.name)
+    if found is None or not has_only(eqn, found.parameters):
+        return None
+    atoms: list[Any] = [*eqn.invars, *eqn.outvars]
+    return found if found.empty or all(atom.aval.size for atom in atoms) else None
+
+
+def has_only(eqn: JaxprEqn, parameters: Collection[str]) -> bool:
+    settings = eqn.params.items()
+    return all(key in parameters or (key in _PLACEMENT and v is None) for key, v in settings)
