@@ -123,6 +123,7 @@ def product(pick):
     shape = [x.shape[axis] for axis in (*left[0], *left[1])]
     y = pick.like((*[2] * (free := pick.randrange(2)), *shape), x.dtype)
     right = range(free, free + len(left[0])), range(free + len(left[0]), y.ndim)
+    x, y = (jnp.nan_to_num(side, posinf=9, neginf=-9) for side in (x, y))  # XLA's False * inf is 0
     return lax.dot_general(x, y, ((left[0], right[0]), (left[1], right[1])))
 
 

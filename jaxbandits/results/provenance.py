@@ -51,7 +51,7 @@ def pooled(old: xr.Dataset, new: xr.Dataset) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def as_run(data: xr.Dataset, cell: int, trial: int) -> Iterator[None]:
-    """The precision, the kind of device and the back end that a trial had, since each rounds differently."""
+    """The precision, device and back end that a trial had, since each rounds differently."""
     place = data.attrs["device"]
     for share in _shares_of(data):
         if cell in range(*share["cells"]) and trial in range(*share["trials"]):
