@@ -29,7 +29,7 @@ class Execution:
         self.whole = True
         self.untouched: np.ndarray | None = None
         self._runner = Runner(plan, steps, seed)
-        self._device = placement.describe(plan.devices[0])
+        self._device = plan.place
         self._open: dict[Block, None] = {}  # begun, and not yet in the totals
 
     def restore(self, snapshot: Arrays, renumbering: np.ndarray) -> None:

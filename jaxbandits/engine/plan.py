@@ -116,6 +116,7 @@ class Plan:
             if placement.cpu_finishes_first(counts, self.horizon):
                 self.devices = (jax.local_devices(backend="cpu")[0],)
         self.backend = backends.backend_for(self.devices[0])
+        self.place = placement.describe(self.devices[0])
 
         self.groups: list[Group] = []
         self._group_of = np.empty(len(cells), int)

@@ -13,7 +13,7 @@ from jaxbandits.core.digest import digest
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.grid import Grid
 from jaxbandits.core.memory import require_memory
-from jaxbandits.engine import hosts, placement
+from jaxbandits.engine import hosts
 from jaxbandits.engine.block import FaultError
 from jaxbandits.engine.execution import Execution
 from jaxbandits.engine.plan import Memory, Plan
@@ -117,7 +117,7 @@ class Job:
     def division(self) -> list[Any]:
         """What processes must agree on to divide this job among them."""
         plan, widths = self.plan, [g.tile.lanes.width for s in self.stages for g in s.plan.groups]
-        hardware = len(plan.devices), placement.describe(plan.devices[0]), widths
+        hardware = len(plan.devices), plan.place, widths
         return [self.settings(), self.code, self.trials.start, self.trials.stop, hardware]
 
     def run(self, stage: Stage, bar: tqdm, checkpoint: Checkpoint | None) -> Totals:
