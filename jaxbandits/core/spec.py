@@ -1,5 +1,6 @@
 """What an environment declares, and the feedback it gives: all that a policy ever sees."""
 
+import dataclasses
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ from jax import Array
 
 from jaxbandits.core.component import Component
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Integer, PyTree, Reals, static
+from jaxbandits.core.fields import Integer, PyTree, Real, Reals, static
 
 POSITIVE_FAMILIES = ("poisson", "exponential")  # their noise shrinks as the mean nears 0
 
@@ -29,6 +30,10 @@ class Spec(Component):
         states: the number of states, in an MDP.
         episode_length: in an episodic MDP.
         reward_values: the possible rewards, where they are few.
+        mean_range: `(low, high)` bounds on mean rewards, where noise makes the rewards unbounded.
+        prior_mean, prior_std: of the mean rewards, over all arms, where each trial draws its own.
+        feature_mean, feature_std: of the features, over all steps and arms; one, or one a feature.
+        linear: whether a mean reward, or its logit, is an inner product of weights and features.
     """
 
     arms: int = static()
@@ -41,6 +46,12 @@ class Spec(Component):
     states: int | None = static(None)
     episode_length: int | None = static(None)
     reward_values: Reals = None
+    mean_range: Reals = dataclasses.field(default=None, kw_only=True)
+    prior_mean: Real = dataclasses.field(default=None, kw_only=True)
+    prior_std: Real = dataclasses.field(default=None, kw_only=True)
+    feature_mean: Reals = dataclasses.field(default=None, kw_only=True)
+    feature_std: Reals = dataclasses.field(default=None, kw_only=True)
+    linear: bool = dataclasses.field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,15 +61,20 @@ class Spec(Component):
 
     def validate(self) -> None:
         self.require("arms", lambda n: n >= 1, "must be at least 1")
-        self.require("reward_range", lambda r: np.shape(r) == (2,), "must be (low, high)")
-        self.require_finite("reward_range")
-        self.require("reward_range", lambda r: r[0] < r[1], "must have low below high")
+        for name in ("reward_range", "mean_range"):
+            self.require(name, lambda r: np.shape(r) == (2,), "must be (low, high)")
+            self.require_finite(name)
+            self.require(name, lambda r: r[0] < r[1], "must have low below high")
         self.require(
             "reward_range",
             lambda r: self.family != "bernoulli" or (r[0] == 0) & (r[1] == 1),
             'does not suit family="bernoulli", whose rewards are 0 or 1: leave one of them out',
         )
-        self.require_non_negative("noise_std")
+        self.require_finite("prior_mean", "feature_mean")
+        self.require_non_negative("noise_std", "prior_std", "feature_std")
+        for mean, std in (("prior_mean", "prior_std"), ("feature_mean", "feature_std")):
+            if (getattr(self, mean) is None) != (getattr(self, std) is None):
+                raise RefusalError(f"{type(self).__name__}: give both {mean} and {std}.")
         self.require("horizon", lambda n: n >= 1, "must be at least 1")
 
     def allows(self, reward: Array) -> Array:

@@ -12,6 +12,7 @@ from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.stationary import Problem, StationaryBandit
 from jaxbandits.priors import Distribution, Normal
+from jaxbandits.priors.base import declared_prior
 
 
 class AdditiveNoise(StationaryBandit):
@@ -22,6 +23,10 @@ class AdditiveNoise(StationaryBandit):
     @abc.abstractmethod
     def noise(self, arm: Array, rng: Rng) -> Array:
         """One draw, with mean 0."""
+
+    def declare(self, family: str, noise_std: Reals) -> Spec:
+        prior = declared_prior(self.means, self.level)
+        return Spec(self.size, family, noise_std=noise_std, **prior)
 
     def prepare(self, horizon: int) -> Self:
         # Means are kept relative to the best, so that float32 tells 1e6 from 1e6 + 0.01.
@@ -54,7 +59,7 @@ class Gaussian(AdditiveNoise):
         self.require_per_arm("noise_std")
 
     def spec(self) -> Spec:
-        return Spec(self.size, "gaussian", noise_std=self.noise_std)
+        return self.declare("gaussian", self.noise_std)
 
     def noise(self, arm: Array, rng: Rng) -> Array:
         return arms.take(self.noise_std, arm) * rng.normal()

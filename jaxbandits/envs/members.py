@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
+from jaxbandits.core import arms, moments
 from jaxbandits.core.component import Component
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
@@ -91,14 +91,29 @@ def common_spec(owner: Component, envs: Sequence[Environment]) -> Spec:
             raise RefusalError(
                 f"{type(owner).__name__}: envs have {name}={each(name)}: make them equal."
             )
-    ranges, noises = declared("reward_range"), declared("noise_std")
+
+    def cover(name: str) -> Any:
+        ranges = declared(name)
+        return None if ranges is None else (ranges.min(), ranges.max())
+
+    def mixed(mean: str, std: str) -> dict[str, Any]:
+        if declared(mean) is None:
+            return {}
+        both = stack(*each(mean), *each(std))
+        pooled = moments.of_mixture(both[: len(specs)], both[len(specs) :])
+        return dict(zip((mean, std), pooled, strict=True))
+
+    noises = declared("noise_std")
     values = each("reward_values")
     listed = all(isinstance(own, np.ndarray) for own in values)
     return Spec(
         family=specs[0].family if len(set(each("family"))) == 1 else None,
-        reward_range=None if ranges is None else (ranges.min(), ranges.max()),
+        reward_range=cover("reward_range"),
         noise_std=None if noises is None else noises.max(0),
         reward_values=np.unique(np.concatenate(values)) if listed else None,
+        mean_range=cover("mean_range"),
+        **mixed("prior_mean", "prior_std"),
+        **mixed("feature_mean", "feature_std"),
         **{name: each(name)[0] for name in _SHAPES},
     )
 

@@ -31,8 +31,8 @@ class StudentT(AdditiveNoise):
 
     def spec(self) -> Spec:
         if isinstance(self.df, jax.core.Tracer) or self.df <= 2:
-            return Spec(self.size, "student")
-        return Spec(self.size, "student", noise_std=self.scale * (self.df / (self.df - 2)) ** 0.5)
+            return self.declare("student", None)
+        return self.declare("student", self.scale * (self.df / (self.df - 2)) ** 0.5)
 
     def noise(self, arm: Array, rng: Rng) -> Array:
         return arms.take(self.scale, arm) * student_draw(jnp.asarray(self.df), rng)

@@ -10,7 +10,8 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core.component import Component
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, derived
+from jaxbandits.core.fields import PyTree, Real, derived
+from jaxbandits.core.moments import Moments, of_mixture
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
 
@@ -25,6 +26,10 @@ class Distribution(Component, abc.ABC):
     @abc.abstractmethod
     def support(self) -> tuple[float, float]:
         """Bounds on any draw."""
+
+    def moments(self) -> Moments | None:
+        """The mean and standard deviation of a draw, where they are known."""
+        return None
 
     def require_drawable(self) -> None:
         """Refuse an improper distribution."""
@@ -100,6 +105,15 @@ class Prior(Distribution):
 
     def _lacks(self, what: str) -> RefusalError:
         return RefusalError(f"{type(self).__name__} has no {what}: use another prior or method.")
+
+
+def declared_prior(means: Any, level: Real = 0.0) -> dict[str, Real]:
+    """A `Spec`'s `prior_mean` and `prior_std`, for arms that are drawn around `level`."""
+    moments = means.moments() if isinstance(means, Distribution) else None
+    if moments is None:
+        return {}
+    mean, std = of_mixture(*moments)
+    return {"prior_mean": level + mean, "prior_std": std}
 
 
 def on_host(tree: PyTree) -> PyTree:

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core import arms, quantiles
 from jaxbandits.core.fields import Reals
+from jaxbandits.core.moments import Moments
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
 from jaxbandits.priors.base import Prior, on_host
@@ -37,6 +38,10 @@ class Beta(Prior):
 
     def draw(self, rng: Rng, shape: tuple[int, ...]) -> Array:
         return rng.beta(jnp.broadcast_to(self.a, shape), jnp.broadcast_to(self.b, shape))
+
+    def moments(self) -> Moments:
+        total = self.a + self.b
+        return self.a / total, (self.a * self.b / (total + 1)) ** 0.5 / total
 
     def support(self) -> tuple[float, float]:
         return 0.0, 1.0

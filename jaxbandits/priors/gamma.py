@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxbandits.core import quantiles
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals
+from jaxbandits.core.moments import Moments
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import POSITIVE_FAMILIES, Spec
 from jaxbandits.core.tally import Tally
@@ -36,6 +37,9 @@ class Gamma(Prior):
 
     def draw(self, rng: Rng, shape: tuple[int, ...]) -> Array:
         return rng.gamma(jnp.broadcast_to(self.shape, shape)) / self.rate
+
+    def moments(self) -> Moments:
+        return self.shape / self.rate, self.shape**0.5 / self.rate
 
     def support(self) -> tuple[float, float]:
         return 0.0, np.inf

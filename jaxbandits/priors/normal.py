@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.core import quantiles
 from jaxbandits.core.fields import Reals, derived
+from jaxbandits.core.moments import Moments
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
 from jaxbandits.core.tally import Tally
@@ -34,6 +35,9 @@ class Normal(Prior):
 
     def draw(self, rng: Rng, shape: tuple[int, ...]) -> Array:
         return self.mean + self.std * rng.normal(shape)
+
+    def moments(self) -> Moments:
+        return self.mean, self.std
 
     def support(self) -> tuple[float, float]:
         return -np.inf, np.inf

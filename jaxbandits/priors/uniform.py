@@ -3,6 +3,7 @@
 from jax import Array
 
 from jaxbandits.core.fields import Real
+from jaxbandits.core.moments import Moments
 from jaxbandits.core.random import Rng
 from jaxbandits.priors.base import Distribution
 
@@ -19,6 +20,9 @@ class Uniform(Distribution):
 
     def draw(self, rng: Rng, shape: tuple[int, ...]) -> Array:
         return self.low + (self.high - self.low) * rng.uniform(shape)
+
+    def moments(self) -> Moments:
+        return (self.low + self.high) / 2, (self.high - self.low) / 12**0.5
 
     def support(self) -> tuple[float, float]:
         return self.low, self.high

@@ -1,6 +1,7 @@
 """A labelled data set as a bandit."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from jaxbandits.core import arms
+from jaxbandits.core import arms, moments
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals, derived
 from jaxbandits.core.random import Rng
@@ -86,7 +87,7 @@ class Classification(Labelled):
         )
         self.require("classes", _is_table, "cannot be traced: build the environment outside jit")
         self._validate_rewards()
-        count = self.spec().arms
+        count = self._reward_spec().arms
         self.require_labels(count)
 
     def _validate_rewards(self) -> None:
@@ -106,6 +107,14 @@ class Classification(Labelled):
         self.require_sum_of_one("probabilities")
 
     def spec(self) -> Spec:
+        mean, std = self._feature_moments
+        return self._reward_spec().evolve(feature_mean=mean, feature_std=std)
+
+    @functools.cached_property
+    def _feature_moments(self) -> moments.Moments:
+        return moments.of_columns(self.features)
+
+    def _reward_spec(self) -> Spec:
         shape, rewards = self.features.shape[1:], self.rewards
         if rewards is None:
             return Spec(self.class_count, "bernoulli", (0, 1), features=shape)

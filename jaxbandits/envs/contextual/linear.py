@@ -1,6 +1,7 @@
 """Rewards whose mean follows an inner product of weights and features."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core import arms as arm_ops
+from jaxbandits.core import moments
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, Reals, static
 from jaxbandits.core.linalg import inner
@@ -98,12 +100,23 @@ class InnerProduct(Labelled):
         """Of one step's features."""
         return self.size if self.shared else self.size[1:]
 
+    def declare(self, family: str, **rewards: Reals) -> Spec:
+        spec = Spec(self.size[0], family, features=self.shape, linear=True, **rewards)
+        mean, std = self._feature_moments or (None, None)
+        return spec.evolve(feature_mean=mean, feature_std=std)
+
+    @functools.cached_property
+    def _feature_moments(self) -> moments.Moments | None:
+        source = self._feature_source
+        return source.moments() if isinstance(source, Distribution) else moments.of_columns(source)
+
+    @property
+    def _feature_source(self) -> Reals | Distribution:
+        return Normal(0.0, self.size[1] ** -0.5) if self.features is None else self.features
+
     def prepare(self, horizon: int) -> Self:
-        return self.evolve(
-            weights=Normal(0.0, 1.0) if self.weights is None else self.weights,
-            features=Normal(0.0, self.size[1] ** -0.5) if self.features is None else self.features,
-            labels=None,
-        )
+        weights = Normal(0.0, 1.0) if self.weights is None else self.weights
+        return self.evolve(weights=weights, features=self._feature_source, labels=None)
 
     def init(self, rng: Rng) -> Scene:
         weights = self.weights
@@ -144,7 +157,7 @@ class Linear(InnerProduct):
         self.require_non_negative("noise_std")
 
     def spec(self) -> Spec:
-        return Spec(self.size[0], "gaussian", noise_std=self.noise_std, features=self.shape)
+        return self.declare("gaussian", noise_std=self.noise_std)
 
     def expected_rewards(self, state: Scene) -> Array:
         return self.scores(state)
@@ -158,7 +171,7 @@ class Logistic(InnerProduct):
     """Each arm pays 1 with probability 1 / (1 + exp(-score)). See `InnerProduct` for the fields."""
 
     def spec(self) -> Spec:
-        return Spec(self.size[0], "bernoulli", reward_range=(0, 1), features=self.shape)
+        return self.declare("bernoulli", reward_range=(0, 1))
 
     def expected_rewards(self, state: Scene) -> Array:
         return jax.nn.sigmoid(self.scores(state))

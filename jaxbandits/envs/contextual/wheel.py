@@ -1,6 +1,7 @@
 """The wheel bandit, in which a rare region pays well."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbandits.core import arms
@@ -8,6 +9,7 @@ from jaxbandits.core.environment import Environment
 from jaxbandits.core.fields import Real
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
+from jaxbandits.envs.members import stack
 
 _LABELS = ("north-east", "north-west", "south-west", "south-east", "safe")
 
@@ -16,7 +18,7 @@ class Wheel(Environment):
     """Contexts are uniform on the unit disc, and there is an arm for each quadrant and a safe one.
 
     Riquelme, Tucker and Snoek (2018), with their values by default. The means do not pass through
-    0 at the centre, so give a linear policy `intercept=True`.
+    0 at the centre, so a linear policy that is given a `ridge` needs `intercept=True`.
 
     Attributes:
         delta: the radius outside which the context's quadrant pays `high`, on a share
@@ -37,7 +39,17 @@ class Wheel(Environment):
         self.require_finite("low", "safe", "high")
 
     def spec(self) -> Spec:
-        return Spec(len(_LABELS), "gaussian", noise_std=self.noise_std, features=(2,))
+        means = stack(self.low, self.safe, self.high)
+        equal = isinstance(means, np.ndarray) and means.min() == means.max()
+        return Spec(
+            len(_LABELS),
+            "gaussian",
+            noise_std=self.noise_std,
+            features=(2,),
+            mean_range=None if equal else (means.min(), means.max()),
+            feature_mean=0.0,
+            feature_std=0.5,
+        )
 
     def arm_labels(self) -> tuple[str, ...]:
         return _LABELS

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.core import arms
+from jaxbandits.core import arms, moments
 from jaxbandits.core.environment import Update
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, Real, Reals, derived
@@ -169,14 +169,20 @@ class Replay(Labelled):
         return np.array([0.0, 1] if self._is_binary() else [self.rewards.min(), self.rewards.max()])
 
     def spec(self) -> Spec:
-        bounds = self._range()
+        bounds, (mean, std) = self._range(), self._feature_moments
         return Spec(
             self._count_arms(),
             "bernoulli" if self._is_binary() and bounds.tolist() == [0, 1] else None,
             bounds,
             features=None if self.features is None else self.features.shape[1:],
             contexts=None if self.contexts is None else int(self.contexts.max()) + 1,
+            feature_mean=mean,
+            feature_std=std,
         )
+
+    @functools.cached_property
+    def _feature_moments(self) -> moments.Moments:
+        return (None, None) if self.features is None else moments.of_columns(self.features)
 
     def prepare(self, horizon: int) -> Self:
         if horizon > self.rows:
