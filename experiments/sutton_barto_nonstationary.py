@@ -9,8 +9,8 @@ from _common import arguments, panels, save
 from jaxbandits import envs, policies
 
 POLICIES = {
-    "ε = 0.1, sample average": policies.EpsilonGreedy(0.1),
-    "ε = 0.1, step size 0.1": policies.EpsilonGreedy(0.1, step_size=0.1),
+    "ε = 0.1, sample average": policies.EpsilonGreedy(0.1, 0, initial_count=0),
+    "ε = 0.1, step size 0.1": policies.EpsilonGreedy(0.1, 0, step_size=0.1),
     "UCB, c = 2": policies.UCB1(2),
     "Discounted UCB, 0.998, c = 1": policies.DiscountedUCB(0.998, c=1),
     "Sliding-window UCB, 1,000, c = 1": policies.SlidingWindowUCB(1000, c=1),

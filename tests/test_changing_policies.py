@@ -126,9 +126,9 @@ def test_windows_are_swept_without_compiling_and_a_long_one_is_ucb1(compilations
     def regret(policy):
         return jb.simulate(policy, envs.Bernoulli(AFTER), horizon=100, trials=4000).final_regret
 
-    plain, alone = regret(policies.UCB1()), regret(policies.SlidingWindowUCB(5))
+    plain, alone = regret(policies.UCB1()), regret(policies.SlidingWindowUCB(5, 2**0.5))
     compilations()
-    swept = regret(policies.SlidingWindowUCB(jb.Sweep([5, 50, 100, 10**9])))
+    swept = regret(policies.SlidingWindowUCB(jb.Sweep([5, 50, 100, 10**9]), 2**0.5))
     assert compilations() == 0
     np.testing.assert_array_equal(swept.sel(window=5), alone)
     assert (swept.sel(window=[100, 10**9]) == plain).mean() > 0.95

@@ -77,13 +77,13 @@ def case(policy, scores, *, shared=False, noise=1.0, ridge=1.0, delay=0, marks=(
 @pytest.mark.parametrize(
     ("policy", "scores", "shared", "noise", "ridge", "delay"),
     [
-        case(policies.LinUCB(), ucb(1)),
+        case(policies.LinUCB(1, 1), ucb(1)),
         case(policies.LinUCB(4, 0.2), ucb(4), ridge=0.2, marks=slow),
         case(policies.LinUCB(3), ucb(3), shared=True, delay=6),
         case(policies.LinEpsilonGreedy(0.3), greedy(0.3), delay=4, marks=slow),
         case(policies.LinEpsilonGreedy(0), greedy(0), shared=True, marks=slow),
-        case(policies.LinTS(), thompson(0.3), noise=0.3, ridge=0.09),
-        case(policies.LinTS(scale=2), thompson(2), shared=True),
+        case(policies.LinTS(ridge=0.09), thompson(0.3), noise=0.3, ridge=0.09),
+        case(policies.LinTS(ridge=1, scale=2), thompson(2), shared=True),
         case(policies.LinTS(0.3, 1, learn_noise=True), thompson(0.3, 4), noise=2.0, marks=slow),
         case(
             policies.LinTS(3, 1, learn_noise=True, noise_count=1),
@@ -246,14 +246,16 @@ def test_float64_mode_agrees(policy):
 def test_a_network_descends_the_chosen_arms_squared_error():
     x, rate = np.array([1.0, -2]), 0.05
     policy = policies.NeuralEpsilonGreedy(
-        hidden=6, optimizer=optax.sgd(rate), train_every=1, train_steps=2, batch_size=3
+        hidden=6, optimizer=optax.sgd(rate), train_every=1, train_steps=2, batch_size=3, memory=1
     )
-    policy, state = taught(policy, envs.Linear(2, 3), [2], [1.5], [x])
+    # The first reward is the origin and has no error; the second is twice half the reach above it.
+    policy, state = taught(policy, envs.Linear(2, 3), [0, 2], [7, 8.5], [x, x])
+    x, target = x * np.sqrt(2), 2.0  # the features' deviation is 1 / sqrt(2)
     first = np.array(policy.init(STREAM).network.hidden[0].weights, float)
     bias, last, offset = np.zeros(6), np.zeros(6), 0.0
     for _ in range(2):
         hidden = np.maximum(x @ first + bias, 0)
-        step = 2 * rate * (1.5 - hidden @ last - offset)
+        step = 2 * rate * (target - hidden @ last - offset)
         back = step * last * (hidden > 0)
         first, bias = first + np.outer(x, back), bias + back
         last, offset = last + step * hidden, offset + step
@@ -264,8 +266,9 @@ def test_a_network_descends_the_chosen_arms_squared_error():
 def test_neural_linear_refits_its_memory_in_the_new_representation():
     rng = np.random.default_rng(0)
     x, y, actions = rng.normal(size=(23, 2)), rng.normal(size=23), rng.integers(2, size=23)
-    policy = policies.NeuralLinear(policies.LinUCB(), hidden=5, train_every=10, memory=16)
+    policy = policies.NeuralLinear(policies.LinUCB(1, 1), hidden=5, train_every=10, memory=16)
     policy, state = taught(policy, envs.Linear(2, 2), actions, y, x)
+    x = x * np.sqrt(2)  # as it is standardised
     z = np.asarray(state.learner.network.represent(jnp.asarray(x)), float)
     assert not np.allclose(z, policy.init(STREAM).learner.network.represent(jnp.asarray(x)))
     for arm in range(2):
@@ -311,7 +314,7 @@ def test_linear_thompson_learns_the_mushrooms():
         (lambda: policies.LinUCB(shared=True), "features for each arm"),
         (lambda: policies.LinUCB(intercept="no"), "True or False"),
         (lambda: policies.LinEpsilonGreedy(2), "epsilon=2"),
-        (lambda: policies.LinTS(), "give a positive noise_std"),
+        (lambda: policies.LinTS(ridge=1), "give a positive noise_std"),
         (lambda: policies.LinTS(1, noise_count=3), "learn_noise=True"),
         (lambda: policies.LogisticTS(), "bounded rewards"),
         (lambda: policies.PerContext(policies.UCB1()), "finite set of contexts"),

@@ -85,7 +85,7 @@ RAMP = optax.linear_schedule(1, 0.05, 30)
 CASES = [
     (P.DecayingEpsilonGreedy(0.1, 0.2), COINS, decaying(lambda t: 0.1 * 3 / (0.04 * (t + 1)))),
     slow(P.DecayingEpsilonGreedy(schedule=RAMP), COINS, decaying(lambda t: float(RAMP(t)))),
-    (P.Softmax(0.2), NORMAL, softmax(0.2)),
+    (P.Softmax(0.2, 0, 0), NORMAL, softmax(0.2)),
     (P.ExploreThenCommit(3), COINS, explore_then_commit(3)),
     slow(P.ExploreThenCommit(), NORMAL, explore_then_commit(7)),
     (P.GradientBandit(0.4), COUNTS, gradient(0.4, baseline=True)),

@@ -51,9 +51,9 @@ def test_each_model_matches_a_direct_solve(dim, compensated):
 @pytest.mark.parametrize(
     ("policy", "spread", "updates"),
     [
-        (policies.LinUCB(), 1e-5, 100_000),  # a condition number above 1e12
-        pytest.param(policies.LinTS(), 1e-3, 100_000, marks=pytest.mark.slow),
-        pytest.param(policies.LinUCB(), 1e-3, 2**15, marks=pytest.mark.slow),  # uncompensated
+        (policies.LinUCB(1, 1), 1e-5, 100_000),  # a condition number above 1e12
+        pytest.param(policies.LinTS(1, 1), 1e-3, 100_000, marks=pytest.mark.slow),
+        pytest.param(policies.LinUCB(1, 1), 1e-3, 2**15, marks=pytest.mark.slow),  # uncompensated
     ],
 )
 def test_collinear_features_keep_their_widths_in_float32(policy, spread, updates):
@@ -82,7 +82,7 @@ def test_collinear_features_keep_their_widths_in_float32(policy, spread, updates
 @pytest.mark.slow
 def test_a_fit_keeps_learning_past_2_to_the_24_updates():
     steps = 2**25
-    policy, _ = jb.bind(policies.LinUCB(), envs.Linear(1, 1), steps)
+    policy, _ = jb.bind(policies.LinUCB(1, 1), envs.Linear(1, 1), steps)
     stream, x = jb.Rng.from_key(jax.random.key(0)), jnp.ones(1)
 
     def learn(t, fit):

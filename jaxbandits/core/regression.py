@@ -107,12 +107,14 @@ class Regression(NamedTuple):
             gain, before = _padded_sum(gain, own_gain), after
         return Regression(_add(self.weights, model, gain * arms.once(shift)), tuple(factor))
 
-    def observe(self, model: Array, x: Array, y: Array) -> tuple["Regression", Array]:
-        """Fit one more point. Also returns the rise in the penalised sum of squared errors."""
+    def observe(
+        self, model: Array, x: Array, y: Array, weight: ArrayLike = 1.0
+    ) -> tuple["Regression", Array]:
+        """Fit one more point. Also returns the rise in the penalised error, over `weight`."""
         seen = self.project(model, x)
         error = y - seen.mean
-        shift = error / (1 + seen.variance)
-        return self.absorb(model, seen, 1.0, shift), error * shift
+        shift = error / (1 + weight * seen.variance)
+        return self.absorb(model, seen, weight, shift * weight), error * shift
 
 
 def _value(total: Total) -> Array:

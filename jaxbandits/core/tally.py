@@ -9,6 +9,8 @@ from jaxbandits.core import arms
 from jaxbandits.core.spec import POSITIVE_FAMILIES, Spec
 from jaxbandits.core.summation import Sum
 
+_SMOOTH_FAMILIES = ("gaussian", "student")  # a few of their rewards show the size of the noise
+
 
 class Tally(NamedTuple):
     """Counts and sums that stay right past 2^24 steps, and for rewards far from 0.
@@ -65,20 +67,37 @@ class Scatter(NamedTuple):
 
     tally: Tally
     deviations: Sum | None  # None for Bernoulli rewards, where the mean decides it
+    jump: Array | None  # the furthest that a reward has been from its arm's mean, if needed
 
     @classmethod
     def empty(cls, spec: Spec) -> Self:
         deviations = None if spec.family == "bernoulli" else Sum.zeros((spec.arms,))
-        return cls(Tally.empty(spec), deviations)
+        unknown = spec.reward_range is None and spec.family not in _SMOOTH_FAMILIES
+        return cls(Tally.empty(spec), deviations, jnp.zeros(()) if unknown else None)
 
     def add(self, arm: Array, reward: Array, spec: Spec) -> "Scatter":
         before, after = self.tally, self.tally.add(arm, reward, spec)
         if self.deviations is None:
-            return Scatter(after, None)
+            return Scatter(after, None, self.jump)
         count = arms.take(before.counts, arm).astype(float)
         mean = arms.take(before.relative_total, arm) / jnp.maximum(count, 1)
-        term = ((reward - after.origin) - mean) ** 2 * (count / (count + 1))
-        return Scatter(after, self.deviations.plus_at(arm, term))
+        surprise, jump = (reward - after.origin) - mean, self.jump
+        if jump is not None:
+            jump = jnp.maximum(jump, jnp.where(count > 0, abs(surprise), 0))
+        term = surprise**2 * (count / (count + 1))
+        return Scatter(after, self.deviations.plus_at(arm, term), jump)
+
+    def cautious_squares(self, spec: Spec) -> Array:
+        """`squares`, but at least what two rare rewards would add.
+
+        An arm that seldom pays opens with equal rewards, and would be abandoned as one with no
+        variance. A rare reward is taken to span the declared range, or else the largest jump that
+        any arm has shown. Gaussian and Student-t rewards have none.
+        """
+        if spec.family in _SMOOTH_FAMILIES:
+            return self.squares
+        rare = spec.reward_range[1] - spec.reward_range[0] if self.jump is None else self.jump
+        return jnp.maximum(self.squares, 2 * rare**2)
 
     @property
     def squares(self) -> Array:

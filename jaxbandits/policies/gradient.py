@@ -7,13 +7,14 @@ import optax
 from jax import Array
 
 from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real
+from jaxbandits.core.fields import PyTree, Real, derived
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
 from jaxbandits.core.tally import Tally
 from jaxbandits.policies import selection
+from jaxbandits.policies.units import RewardUnits, in_units, largest
 
 
 class Preferences(NamedTuple):
@@ -21,6 +22,7 @@ class Preferences(NamedTuple):
     probabilities: Array
     rewards: Tally | None  # of all arms as one, for the baseline
     optimizer: PyTree
+    units: RewardUnits | None  # where the rate is left out
 
 
 class GradientBandit(Policy):
@@ -29,7 +31,8 @@ class GradientBandit(Policy):
     Sutton and Barto (2018, section 2.8). Pi is as it was when the action was chosen.
 
     Attributes:
-        step_size: the learning rate; by default 0.1.
+        step_size: the learning rate. By default 0.1, on rewards in units of their declared range;
+            or else of the declared noise, or a quarter of `RewardUnits.reach` if that is more.
         baseline: if true, B is the mean of the earlier rewards, and at first the reward itself;
             otherwise 0.
         optimizer: by default plain gradient ascent. Give any optax optimiser, such as
@@ -39,6 +42,7 @@ class GradientBandit(Policy):
     step_size: Real = None
     baseline: bool = True
     optimizer: Any = None
+    rescales: bool = derived(default=False)
     differentiable = ("step_size",)
 
     def validate(self) -> None:
@@ -54,13 +58,16 @@ class GradientBandit(Policy):
         )
 
     def prepare(self) -> Self:
-        return self.evolve(step_size=0.1 if self.step_size is None else self.step_size)
+        if self.step_size is not None or isinstance(self.optimizer, optax.GradientTransformation):
+            return self
+        return self.evolve(step_size=0.1, rescales=True)
 
     def init(self, rng: Rng) -> Preferences:
         logits = Sum.zeros((self.spec.arms,))
         rewards = Tally.empty(self.spec, 1) if self.baseline else None
         even = jnp.full(self.spec.arms, 1 / self.spec.arms)
-        return Preferences(logits, even, rewards, self._optimizer().init(logits.value))
+        units = RewardUnits.start(self.spec, centred=self.baseline) if self.rescales else None
+        return Preferences(logits, even, rewards, self._optimizer().init(logits.value), units)
 
     def select(self, state: Preferences, context: PyTree, rng: Rng) -> Array:
         return arms.choose(state.probabilities, rng)
@@ -72,15 +79,24 @@ class GradientBandit(Policy):
         return state.probabilities
 
     def update(self, state: Preferences, feedback: Feedback, rng: Rng) -> Preferences:
-        advantage, rewards = feedback.reward, state.rewards
+        advantage, rewards, units = feedback.reward, state.rewards, state.units
         if rewards is not None:
             above = (feedback.reward - rewards.origin) - rewards.relative_mean[0]
             advantage = arms.once(jnp.where(rewards.t == 0, 0, above))
             rewards = rewards.add(jnp.int32(0), feedback.reward, self.spec)
+        if units is not None:
+            units = units.add(feedback.reward)
+            advantage = arms.once(in_units(advantage, self._unit(units)))
         descent = advantage * arms.add(feedback.note, feedback.action, -1)
         step, optimizer = self._optimizer().update(descent, state.optimizer, state.logits.value)
         logits = arms.once(state.logits.plus(step))
-        return Preferences(logits, selection.probabilities(logits.value), rewards, optimizer)
+        return Preferences(logits, selection.probabilities(logits.value), rewards, optimizer, units)
+
+    def _unit(self, units: RewardUnits) -> Array:
+        if units.seen is None:
+            return units.reach
+        noise = 0.0 if self.spec.noise_std is None else largest(self.spec.noise_std)
+        return jnp.maximum(units.reach / 4, noise)
 
     def _optimizer(self) -> optax.GradientTransformation:
         if isinstance(self.optimizer, optax.GradientTransformation):

@@ -14,6 +14,7 @@ from jaxbandits.core.fields import PyTree, Real
 from jaxbandits.core.random import Rng
 from jaxbandits.policies import selection
 from jaxbandits.policies.extended import CountsFeedback, Extended
+from jaxbandits.policies.units import larger, largest
 from jaxbandits.policies.values import ValuePolicy
 
 
@@ -59,8 +60,8 @@ class DecayingEpsilonGreedy(CountsFeedback, ValuePolicy):
     Auer, Cesa-Bianchi and Fischer (2002, figure 3). See `ValuePolicy` for the other fields.
 
     Attributes:
-        c: by default 0.15, in the range that did best in the paper's experiments. Its logarithmic
-            bound needs c > 5.
+        c: by default 0.15 R^2, with R the declared reward range, or twice the declared noise. For
+            R = 1, that did about best in the paper's experiments, and its bound needs c > 5.
         d: a lower bound on the smallest gap.
         schedule: in place of `c` and `d`, a function from the number of rewards seen to epsilon,
             such as `optax.linear_schedule(1, 0.01, 500)`.
@@ -84,8 +85,12 @@ class DecayingEpsilonGreedy(CountsFeedback, ValuePolicy):
             raise RefusalError(f"{self}: give d, a lower bound on the smallest gap, or a schedule.")
 
     def prepare(self) -> Self:
+        if self.c is not None:
+            return super().prepare()
         if self.schedule is None:
-            return super().prepare().evolve(c=0.15 if self.c is None else self.c)
+            width = 2 * largest(self.spec.noise_scale(self, "give c"))
+            # Without noise, the gaps are the only scale; a c of 0 would never try a second arm.
+            return super().prepare().evolve(c=0.15 * larger(width, self.d) ** 2)
         for seen in (0, self.spec.horizon - 1):
             epsilon = self.schedule(seen)
             if not isinstance(epsilon, jax.core.Tracer) and not 0 <= epsilon <= 1:

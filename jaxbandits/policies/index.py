@@ -40,6 +40,10 @@ class IndexPolicy(Policy):
     def index(self, stats: ArmStats) -> Array:
         """Each arm's index, shape `[arms]`."""
 
+    def _squares(self, state: Scatter) -> Array:
+        """What `ArmStats.variance` is taken from."""
+        return state.squares
+
     def init(self, rng: Rng) -> PyTree:
         return (Scatter if self.uses_variance else Tally).empty(self.spec)
 
@@ -47,7 +51,7 @@ class IndexPolicy(Policy):
         tally = state.tally if isinstance(state, Scatter) else state
         count, t = (jnp.maximum(n, 1).astype(float) for n in (tally.counts, tally.t))
         relative = tally.relative_mean
-        variance = state.squares / count if isinstance(state, Scatter) else None
+        variance = self._squares(state) / count if isinstance(state, Scatter) else None
         scores = self.index(
             ArmStats(tally.origin + relative, count, t, relative, rng.fork("index"), variance)
         )

@@ -134,7 +134,8 @@ class GaussianUCB(IndexPolicy):
     Attributes:
         noise_std: sigma; by default the declared noise, or half the declared reward range.
         learn_noise: take sigma from each arm's own rewards, as their standard deviation over
-            N - 1. Each arm is then tried twice first.
+            N - 1. Each arm is then tried twice first. Unless the rewards are Gaussian or Student-t,
+            the squared deviations count as at least 2 R^2, as in `priors.NormalGamma`.
     """
 
     c: Real = 2.0
@@ -152,6 +153,9 @@ class GaussianUCB(IndexPolicy):
 
     def init(self, rng: Rng) -> PyTree:
         return (Scatter if self.learn_noise else Tally).empty(self.spec)
+
+    def _squares(self, state: Scatter) -> Array:
+        return state.cautious_squares(self.spec)
 
     def index(self, stats: ArmStats) -> Array:
         if not self.learn_noise:

@@ -1,7 +1,7 @@
 """The base of policies that act on estimated action values (Sutton and Barto, chapter 2)."""
 
 import abc
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import jax.numpy as jnp
 from jax import Array
@@ -13,13 +13,24 @@ from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
 from jaxbandits.core.tally import Tally
+from jaxbandits.policies.units import declared_bounds, usual_start
+
+
+class Anchored(NamedTuple):
+    """Estimates that count from the trial's first reward."""
+
+    estimates: Sum
+    origin: Array
+    started: Array
 
 
 class ValuePolicy(Policy):
     """Estimates each arm's value. Subclasses declare the three fields below, and write `choose`.
 
     Attributes:
-        initial_value: the estimate before any reward; by default 0.
+        initial_value: the estimate of an untried arm. By default 0, or the nearest reward to it
+            that is declared possible. With no such bounds, the mean that the arms are drawn with,
+            or else the trial's first reward.
         initial_count: how many rewards the initial value weighs as in a sample average: by
             default 1 if `initial_value` is given, and otherwise 0.
         step_size: if given, Q += step_size (R - Q) replaces the sample average.
@@ -44,21 +55,25 @@ class ValuePolicy(Policy):
 
     def prepare(self) -> Self:
         given = self.initial_value is not None
+        start = usual_start(declared_bounds(self.spec), self.spec)
         return self.evolve(
-            initial_value=self.initial_value if given else 0.0,
+            initial_value=self.initial_value if given else start,
             initial_count=float(given) if self.initial_count is None else self.initial_count,
         )
 
     def init(self, rng: Rng) -> PyTree:
         if self.step_size is None:
             return Tally.empty(self.spec)
+        if self.initial_value is None:
+            return Anchored(Sum.zeros((self.spec.arms,)), jnp.zeros(()), jnp.bool_(False))
         return Sum.zeros((self.spec.arms,)).plus(self.initial_value)
 
-    def values(self, state: Tally | Sum) -> Array:
+    def values(self, state: Tally | Sum | Anchored) -> Array:
         """The estimates less a constant."""
-        if isinstance(state, Sum):
-            return below_top(state)
-        start, weight = self.initial_value - state.origin, self.initial_count + state.sizes
+        if not isinstance(state, Tally):
+            return below_top(state if isinstance(state, Sum) else state.estimates)
+        start = 0.0 if self.initial_value is None else self.initial_value - state.origin
+        weight = self.initial_count + state.sizes
         average = (self.initial_count * start + state.relative_total) / weight
         return jnp.where(state.counts == 0, start, average)
 
@@ -68,9 +83,16 @@ class ValuePolicy(Policy):
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
         if isinstance(state, Tally):
             return state.add(feedback.action, feedback.reward, self.spec)
-        estimate = state.take(feedback.action)
-        error = arms.once((feedback.reward - estimate.value) - estimate.residue)
-        return state.plus_at(feedback.action, self.step_size * error)
+        if isinstance(state, Sum):
+            return self._stepped(state, feedback.action, feedback.reward)
+        origin = jnp.where(state.started, state.origin, feedback.reward)
+        estimates = self._stepped(state.estimates, feedback.action, feedback.reward - origin)
+        return Anchored(estimates, origin, jnp.bool_(True))
+
+    def _stepped(self, estimates: Sum, arm: Array, reward: Array) -> Sum:
+        estimate = estimates.take(arm)
+        error = arms.once((reward - estimate.value) - estimate.residue)
+        return estimates.plus_at(arm, self.step_size * error)
 
 
 def below_top(sums: Sum) -> Array:

@@ -9,7 +9,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core import quantiles
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals
+from jaxbandits.core.moments import Moments
 from jaxbandits.core.random import Rng
 from jaxbandits.core.tally import Scatter
 from jaxbandits.priors.base import Prior, on_host
@@ -32,13 +34,17 @@ class NormalGamma(Prior):
     An arm whose posterior is improper is played first. The default is improper, free of the
     rewards' location and scale, and tries each arm three times: it is flat in the mean and the
     standard deviation, under which Thompson sampling is asymptotically optimal (Honda and Takemura
-    2014). A proper prior also draws problems' means, though not their noise.
+    2014). That holds for Gaussian rewards. For others, unless a `rate` is given, D is at least
+    2 R^2, with R the declared reward range or else the largest jump that any arm has shown; so an
+    arm whose rewards are rare is not abandoned after its opening zeros.
+
+    A proper prior also draws problems' means, though not their noise.
     """
 
     mean: Reals = 0.0
     count: Reals = 0.0
     shape: Reals = -1.0
-    rate: Reals = 0.0
+    rate: Reals = None
 
     def validate(self) -> None:
         self.require_finite("mean", "shape")
@@ -46,10 +52,16 @@ class NormalGamma(Prior):
 
     def require_drawable(self) -> None:
         self.require_positive("count", "shape", "rate")
+        if self.rate is None:
+            raise RefusalError(f"{self} is improper: give a positive rate.")
 
     def draw(self, rng: Rng, shape: tuple[int, ...]) -> Array:
-        scale = jnp.sqrt(self.rate / (self.shape * self.count))
-        return self.mean + scale * student_draw(jnp.broadcast_to(2 * self.shape, shape), rng)
+        mean, scale = self.moments()
+        return mean + scale * student_draw(jnp.broadcast_to(2 * self.shape, shape), rng)
+
+    def moments(self) -> Moments:
+        """With the t distribution's scale, since its standard deviation may be infinite."""
+        return self.mean, (self.rate / (self.shape * self.count)) ** 0.5
 
     def support(self) -> tuple[float, float]:
         return -np.inf, np.inf
@@ -67,7 +79,8 @@ class NormalGamma(Prior):
         prior_share = jnp.where(tried, self.count / count, 1)
         surprise = jnp.where(tried, tally.relative_mean - start, 0)
         mean = jnp.where(tried, tally.relative_mean - prior_share * surprise, start)
-        rate = self.rate + (belief.squares + prior_share * tally.sizes * surprise**2) / 2
+        squares = belief.cautious_squares(self.spec) if self.rate is None else belief.squares
+        rate = self._rate + (squares + prior_share * tally.sizes * surprise**2) / 2
         return Parameters(mean, count, self.shape + tally.sizes / 2, rate)
 
     def scores(self, belief: Scatter, rng: Rng) -> Array:
@@ -96,14 +109,17 @@ class NormalGamma(Prior):
 
     def marginal(self) -> Any:
         self.require_drawable()
-        scale = np.sqrt(self.rate / (self.shape * self.count))
-        return scipy.stats.t(2 * self.shape, self.mean, scale)
+        return scipy.stats.t(2 * self.shape, *self.moments())
+
+    @property
+    def _rate(self) -> Reals:
+        return 0.0 if self.rate is None else self.rate
 
     def _student(self, belief: Scatter) -> tuple[Array, Array, Array]:
         """The mean's centre, scale and degrees of freedom. The scale is infinite if improper."""
         mean, count, shape, rate = self.posterior(belief)
         # Two equal rewards leave a rate of 0, and so no doubt; waiting for more might never end.
-        proper = (count > 0) & (shape > 0) & ((self.rate > 0) | (belief.tally.counts > 1))
+        proper = (count > 0) & (shape > 0) & ((self._rate > 0) | (belief.tally.counts > 1))
         scale = jnp.where(proper, jnp.sqrt(rate / (shape * count)), jnp.inf)
         return mean, scale, jnp.where(proper, 2 * shape, 2)
 

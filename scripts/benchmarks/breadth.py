@@ -21,7 +21,7 @@ def problems():
         for arms in (2, 10, 47, 1_000):
             yield name, arms, policy, family(spaced_means(arms))
     for dim in (2, 8, 19, 32):
-        yield "linucb", dim, policies.LinUCB(), envs.Linear(dim=dim, arms=10)
+        yield "linucb", dim, policies.LinUCB(1, 1), envs.Linear(dim=dim, arms=10)
     for states in (6, 11, 20):
         yield "psrl", states, AGENTS["psrl"], mdp.RiverSwim(states)
 

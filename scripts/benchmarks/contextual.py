@@ -18,6 +18,7 @@ LINUCB = [
     (32, 1_024, 1_000),
 ]
 OTHERS = [
+    (policies.LinUCB(), envs.Linear(8, 10), 4_096),
     (policies.LinTS(), envs.Linear(8, 10), 4_096),
     (policies.LinTS(learn_noise=True), envs.Linear(8, 10, shared=True), 4_096),
     (policies.LogisticTS(), envs.Logistic(8, 10), 4_096),
@@ -51,7 +52,7 @@ def footprint(rows, dim=16):
 
 def run():
     print_table(
-        race("linucb", dim, policies.LinUCB(), envs.Linear(dim, 10), trials, horizon)
+        race("linucb", dim, policies.LinUCB(1, 1), envs.Linear(dim, 10), trials, horizon)
         for dim, trials, horizon in LINUCB
     )
     print_table(speed(*case) for case in OTHERS)

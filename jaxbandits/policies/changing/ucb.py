@@ -1,6 +1,6 @@
 """Upper confidence bounds over recent rewards (Garivier and Moulines 2011)."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -19,15 +19,15 @@ class ForgetfulUCB(Forgetful):
 
     c: Real = None
     rule: UCB1 = derived()
+    usual_c: ClassVar[float] = 2**0.5  # for a reward range of 1
 
     def validate(self) -> None:
         super().validate()
         self.require_non_negative("c")
 
     def prepare(self) -> Self:
-        if self.c is None:
-            self.spec.noise_scale(self, "give c")  # so that the refusal names this policy
-        return super().prepare().evolve(c=None, rule=UCB1(self.c).bind(self.spec))
+        c = self.usual_c * 2 * self.spec.noise_scale(self, "give c") if self.c is None else self.c
+        return super().prepare().evolve(c=None, rule=UCB1().evolve(c=c).bind(self.spec))
 
     def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
         return arms.argmax(self.scores(state, rng), rng)
@@ -61,5 +61,8 @@ class SlidingWindowUCB(ForgetfulUCB, Sliding):
 
     Attributes:
         window: by default 4 sqrt(horizon ln horizon), which suits a few changes.
-        c: by default `UCB1`'s, so that a window as long as the trial is `UCB1`.
+        c: by default the paper's at xi = 1/2, as in its experiments, with B the declared reward
+            range or twice the declared noise. That is half of `UCB1`'s.
     """
+
+    usual_c = 0.5**0.5

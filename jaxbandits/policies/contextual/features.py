@@ -7,13 +7,16 @@ from jax import Array
 
 from jaxbandits.core import arms
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree
+from jaxbandits.core.fields import PyTree, Reals, derived
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.spec import Feedback
+from jaxbandits.policies.contextual.standardiser import Standardiser
 
 
 class FeaturePolicy(Policy):
     """Reads the context as features: `[dim]`, `[arms, dim]`, or an integer's one-hot vector."""
+
+    declared_units: tuple[Reals, Reals] | None = derived()  # a `Standardiser`'s mean and factor
 
     def prepare(self) -> Self:
         spec = self.spec
@@ -26,7 +29,17 @@ class FeaturePolicy(Policy):
             raise RefusalError(
                 f"{self} cannot read features={self.shape}: declare (dim,) or ({spec.arms}, dim)."
             )
-        return self
+        if spec.feature_std is None:
+            return self
+        mean, std = spec.feature_mean, spec.feature_std
+        if not self.centred:
+            mean, std = 0.0, (mean**2 + std**2) ** 0.5
+        return self.evolve(declared_units=(mean, (std > 0) / (std + (std == 0))))
+
+    @property
+    def centred(self) -> bool:
+        """Whether the model can fit any level, so that features and rewards may be shifted."""
+        return True
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -48,9 +61,29 @@ class FeaturePolicy(Policy):
 
     def chosen_features(self, feedback: Feedback) -> Array:
         """The features of the action that earned this feedback."""
-        x = self.features(feedback.context)
-        return arms.take(x, feedback.action) if self.features_per_arm else x
+        return self.of_action(self.features(feedback.context), feedback.action)
+
+    def of_action(self, x: Array, action: Array) -> Array:
+        return arms.take(x, action) if self.features_per_arm else x
+
+    def first_standardiser(self) -> Standardiser | None:
+        """None where there is nothing to learn about the features' units."""
+        known = self.spec.features is None or self.declared_units is not None
+        return None if known else Standardiser.start(self.shape[-1])
+
+    def next_standardiser(
+        self, learned: Standardiser | None, feedback: Feedback
+    ) -> Standardiser | None:
+        return learned and learned.add(self.features(feedback.context), centred=self.centred)
+
+    def standardised(self, x: Array, learned: Standardiser | None) -> Array:
+        """Features with mean 0 and variance 1. A one-hot vector has no units, and is kept."""
+        if self.spec.features is None:
+            return x
+        units: PyTree = self.declared_units if learned is None else (learned.mean, learned.factor)
+        mean, factor = units
+        return (x - jnp.broadcast_to(mean, x.shape)) * jnp.broadcast_to(factor, x.shape)
 
 
-def with_intercept(x: Array) -> Array:
-    return jnp.concatenate([x, jnp.ones((*x.shape[:-1], 1))], -1)
+def with_intercept(x: Array, value: float = 1.0) -> Array:
+    return jnp.concatenate([x, jnp.full((*x.shape[:-1], 1), value)], -1)

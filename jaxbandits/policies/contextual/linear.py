@@ -1,9 +1,12 @@
 """The base of policies with a linear model, and those that need only its fit and its widths."""
 
 import dataclasses
-from typing import Any, Self, cast
+import math
+from typing import Any, NamedTuple, Self, cast
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbandits.core import arms
@@ -13,25 +16,51 @@ from jaxbandits.core.regression import Regression
 from jaxbandits.core.spec import Feedback
 from jaxbandits.policies import selection
 from jaxbandits.policies.contextual.features import FeaturePolicy, with_intercept
+from jaxbandits.policies.contextual.standardiser import Standardiser
+from jaxbandits.policies.units import RewardUnits, in_units, largest
 
 _LONGEST_PLAIN = 2**15  # steps; over more, float32's rounding adds up enough to need compensating
+_LEVEL = 3.0  # an arm's level has this many times the prior spread of all its features together
+_LEAST_NOISE = 1e-3  # of the prior's spread; below it, float32 would lose the widths
+GUESS_COUNT = 4.0  # how many rewards a first guess at the noise weighs as
+
+
+class Fit(NamedTuple):
+    """A regression, and what its defaults have learned of the units. Unneeded parts are None."""
+
+    regression: Regression
+    standardiser: Standardiser | None
+    rewards: RewardUnits | None
+    noise: tuple[Array, Array] | None  # the number of errors, and their mean square
 
 
 class LinearPolicy(FeaturePolicy):
     """Ridge regression: theta = A^-1 b, with A = ridge I + sum of x x' and b = sum of reward x.
 
-    Subclasses declare `ridge`, and write `select`.
+    Subclasses declare `ridge`, and write `select`. With a `ridge` this is the whole model, and its
+    state is a `Regression`. Without one, the state is a `Fit`, and the model is free of units:
+
+    - Features are standardised, and divided by sqrt(dim) so that |x| is about 1. The ridge is 1.
+    - Rewards count from `RewardUnits.origin`, and a constant feature of 3 fits each level. With no
+      intercept, features and rewards keep their zero.
+    - A policy that `weighs` gives a reward the weight (s / sigma)^2 in A and b, so that s^2 A^-1 is
+      the posterior covariance for noise sigma and a prior spread s, which is half of
+      `RewardUnits.reach`. Sigma is the declared noise of a `linear` environment. Elsewhere it also
+      covers the model's misfit: sigma^2 = (4 s^2 + E) / (4 + N), for squared errors E so far.
 
     Attributes:
         shared: one theta for all arms, or else one an arm. By default it is shared exactly when
             each arm has its own features.
-        intercept: append a feature that is always 1. It is penalised like the others.
+        intercept: append a constant feature. With a `ridge` it is 1, is penalised like the others,
+            and is by default left out. Without, it is left out only where it is known to be idle:
+            for one-hot contexts, and where a `linear` environment's features have mean 0.
     """
 
     ridge = cast(Any, None)
     shared: bool | None = dataclasses.field(default=None, kw_only=True)
-    intercept: bool = dataclasses.field(default=False, kw_only=True)
+    intercept: bool | None = dataclasses.field(default=None, kw_only=True)
     compensated: bool = derived(default=False)
+    known_noise: Real = derived()
 
     def validate(self) -> None:
         self.require_positive("ridge")
@@ -42,50 +71,156 @@ class LinearPolicy(FeaturePolicy):
             lambda shared: self.features_per_arm or not shared,
             "needs features for each arm, and here all arms have the same: leave it out",
         )
-        shared = self.features_per_arm if self.shared is None else self.shared
-        long = (self.spec.horizon or jnp.inf) > _LONGEST_PLAIN
-        return super().prepare().evolve(shared=shared, compensated=bool(long))
+        spec = self.spec
+        usual = self.ridge is None and spec.features is not None and not self._through_origin()
+        ready = self.evolve(intercept=usual if self.intercept is None else self.intercept)
+        exact = spec.linear and spec.feature_std is not None
+        return FeaturePolicy.prepare(ready).evolve(
+            shared=self.features_per_arm if self.shared is None else self.shared,
+            compensated=bool((spec.horizon or jnp.inf) > _LONGEST_PLAIN),
+            known_noise=largest(spec.noise_std) if exact else None,
+        )
+
+    def _through_origin(self) -> bool:
+        mean = self.spec.feature_mean
+        known = mean is not None and not isinstance(mean, jax.core.Tracer)
+        return self.spec.linear and known and not np.any(mean)
 
     @property
     def models(self) -> int:
         return 1 if self.shared else self.spec.arms
+
+    @property
+    def centred(self) -> bool:
+        return self.ridge is None and (self.intercept or self.spec.features is None)
+
+    @property
+    def weighs(self) -> bool:
+        """Whether rewards are weighted by their precision."""
+        return False
+
+    @property
+    def reads_rewards(self) -> bool:
+        """Whether it needs the rewards' units."""
+        return self.centred or self.weighs
 
     def model_of(self, action: Array) -> Array:
         return jnp.int32(0) if self.shared else action
 
     def features(self, context: PyTree) -> Array:
         x = super().features(context)
-        return with_intercept(x) if self.intercept else x
+        return with_intercept(x) if self.intercept and self.ridge is not None else x
+
+    def read(self, state: Regression | Fit, context: PyTree) -> tuple[Regression, Array]:
+        """The regression, and the context as the features that it takes."""
+        x = self.features(context)
+        if isinstance(state, Regression):
+            return state, x
+        if self.ridge is not None:
+            return state.regression, x
+        if self.spec.features is None:
+            x = _LEVEL * x
+        else:
+            x = self.standardised(x, state.standardiser) * self.shape[-1] ** -0.5
+        return state.regression, with_intercept(x, _LEVEL) if self.intercept else x
+
+    def spread(self, state: Fit) -> Array:
+        """s, the scale of the rewards."""
+        assert state.rewards is not None
+        spread = state.rewards.reach / 2
+        return spread if self.known_noise is None else jnp.maximum(spread, self.known_noise)
 
     def init(self, rng: Rng) -> PyTree:
-        dim = self.shape[-1] + self.intercept
-        return Regression.start(self.models, dim, self.ridge, compensated=self.compensated)
+        dim, ridge = (
+            self.shape[-1] + bool(self.intercept),
+            1.0 if self.ridge is None else self.ridge,
+        )
+        regression = Regression.start(self.models, dim, ridge, compensated=self.compensated)
+        if self.ridge is not None and not self.reads_rewards:
+            return regression
+        return Fit(
+            regression,
+            self.first_standardiser() if self.ridge is None else None,
+            RewardUnits.start(self.spec, centred=self.centred) if self.reads_rewards else None,
+            (jnp.zeros(()), jnp.zeros(())) if self.weighs and self.known_noise is None else None,
+        )
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
-        model, x = self.model_of(feedback.action), self.chosen_features(feedback)
-        return state.observe(model, x, feedback.reward)[0]
+        return self.observe(state, feedback)[0]
+
+    def noticed(self, state: Regression | Fit, feedback: Feedback) -> PyTree:
+        """The state once its units have met this feedback."""
+        if isinstance(state, Regression):
+            return state
+        _, standardiser, rewards, _ = state
+        return state._replace(
+            standardiser=self.next_standardiser(standardiser, feedback),
+            rewards=rewards and rewards.add(feedback.reward),
+        )
+
+    def observe(self, state: Regression | Fit, feedback: Feedback) -> tuple[PyTree, Array]:
+        """The state after this feedback, and the rise in the penalised sum of squared errors."""
+        state = self.noticed(state, feedback)
+        regression, x = self.read(state, feedback.context)
+        model, x = self.model_of(feedback.action), self.of_action(x, feedback.action)
+        if isinstance(state, Regression):
+            return regression.observe(model, x, feedback.reward)
+        y = feedback.reward - state.rewards.origin if self.centred else feedback.reward
+        weight = arms.once(self._weight(state)) if self.weighs else 1.0
+        regression, square = regression.observe(model, x, y, weight)
+        if state.noise is not None:
+            count, mean = state.noise
+            state = state._replace(noise=(count + 1, mean + (square - mean) / (count + 1)))
+        return state._replace(regression=regression), square
+
+    def _weight(self, state: Fit) -> Array:
+        spread = self.spread(state)
+        if state.noise is None:
+            share = jnp.where(spread > 0, in_units(self.known_noise, spread), 1) ** 2
+        else:
+            count, mean = state.noise
+            share = (GUESS_COUNT + count * in_units(mean, spread**2)) / (GUESS_COUNT + count)
+            share = jnp.where(spread > 0, share, 1)
+        return 1 / jnp.maximum(share, _LEAST_NOISE**2)
 
 
 class LinUCB(LinearPolicy):
     """The arm with the highest theta'x + alpha sqrt(x' A^-1 x).
 
-    With a model an arm, this is algorithm 1 of Li, Chu, Langford and Schapire (2010); with a
-    shared one, that of Chu, Li, Reyzin and Schapire (2011). See `LinearPolicy` for more fields.
+    With a model an arm, `LinUCB(alpha, ridge=1)` is algorithm 1 of Li, Chu, Langford and Schapire
+    (2010); with a shared one, that of Chu, Li, Reyzin and Schapire (2011). See `LinearPolicy` for
+    `ridge` and more fields.
 
     Attributes:
-        alpha: in units of reward. It is not scaled by the declared noise or range.
+        alpha: in units of reward. By default the rewards' scale s. If `ridge` is left out too, the
+            policy `weighs`, and the bonus is sqrt(ln horizon) posterior standard deviations.
     """
 
-    alpha: Real = 1.0
-    ridge: Real = 1.0
+    alpha: Real = None
+    ridge: Real = None
+    caution: Real = derived()  # the default alpha, over s
+
+    @property
+    def weighs(self) -> bool:
+        return self.alpha is None and self.ridge is None
+
+    @property
+    def reads_rewards(self) -> bool:
+        return self.centred or self.alpha is None
 
     def validate(self) -> None:
         super().validate()
         self.require_non_negative("alpha")
 
-    def select(self, state: Regression, context: PyTree, rng: Rng) -> Array:
-        x = self.features(context)
-        return arms.argmax(state.means(x) + self.alpha * jnp.sqrt(state.variances(x)), rng)
+    def prepare(self) -> Self:
+        # A fixed number of standard deviations abandons a best arm in a fixed share of the trials.
+        caution = math.sqrt(math.log(max(self.spec.horizon or 0, 3))) if self.weighs else 1.0
+        return super().prepare().evolve(caution=caution)
+
+    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
+        regression, x = self.read(state, context)
+        alpha = self.caution * self.spread(state) if self.alpha is None else self.alpha
+        return arms.argmax(regression.means(x) + alpha * jnp.sqrt(regression.variances(x)), rng)
 
 
 class LinEpsilonGreedy(LinearPolicy):
@@ -95,11 +230,12 @@ class LinEpsilonGreedy(LinearPolicy):
     """
 
     epsilon: Real = 0.1
-    ridge: Real = 1.0
+    ridge: Real = None
 
     def validate(self) -> None:
         super().validate()
         self.require_probability("epsilon")
 
-    def select(self, state: Regression, context: PyTree, rng: Rng) -> Array:
-        return selection.epsilon_greedy(state.means(self.features(context)), self.epsilon, rng)
+    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
+        regression, x = self.read(state, context)
+        return selection.epsilon_greedy(regression.means(x), self.epsilon, rng)

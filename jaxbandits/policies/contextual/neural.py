@@ -19,7 +19,9 @@ from jaxbandits.policies import selection
 from jaxbandits.policies.contextual.features import FeaturePolicy
 from jaxbandits.policies.contextual.linear import LinearPolicy
 from jaxbandits.policies.contextual.network import Network
+from jaxbandits.policies.contextual.standardiser import Standardiser
 from jaxbandits.policies.contextual.thompson import LinTS
+from jaxbandits.policies.units import RewardUnits, in_units
 
 _LEARNING_RATE = 0.01
 _MEMORY = 4096
@@ -40,14 +42,16 @@ class Learner(NamedTuple):
     optimizer: PyTree
     examples: Ring
     seen: Array  # the number of rewards
+    standardiser: Standardiser | None
+    rewards: RewardUnits
 
 
 class NeuralPolicy(FeaturePolicy):
     """Fits a network to the chosen arms' rewards, by squared error on random minibatches.
 
     The network has an output for each arm; where each arm has its own features, one output serves
-    all. Each trial has its own network and memory. Bounded rewards are divided by their largest
-    size; features are used as they come.
+    all. Each trial has its own network and memory. It reads standardised features, and predicts
+    (reward - origin) / (reach / 2), in the terms of `RewardUnits`.
 
     Attributes:
         hidden: the hidden layers' sizes.
@@ -67,7 +71,6 @@ class NeuralPolicy(FeaturePolicy):
     batch_size: int = _option(32, static=True)
     memory: int | None = _option(None, static=True)
     slots: int = derived(static=True)
-    reward_unit: Real = derived()
 
     def __post_init__(self) -> None:
         if isinstance(self.hidden, numbers.Real):
@@ -98,19 +101,27 @@ class NeuralPolicy(FeaturePolicy):
         return ready.evolve(
             learning_rate=_LEARNING_RATE if self.learning_rate is None else self.learning_rate,
             slots=min(memory, enough),
-            reward_unit=1.0 if spec.reward_range is None else abs(spec.reward_range).max(),
         )
 
     def init(self, rng: Rng) -> PyTree:
         dim, outputs = self.shape[-1], 1 if self.features_per_arm else self.spec.arms
         network = Network.start((dim, *self.hidden), outputs, rng)
         examples = Ring.like(Example(jnp.zeros(dim), jnp.int32(0), jnp.zeros(())), self.slots)
-        return Learner(network, self._optimizer().init(network), examples, jnp.int32(0))
+        units = self.first_standardiser(), RewardUnits.start(self.spec)
+        return Learner(network, self._optimizer().init(network), examples, jnp.int32(0), *units)
+
+    def inputs(self, learner: Learner, context: PyTree) -> Array:
+        return self.standardised(self.features(context), learner.standardiser)
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
         example = Example(self.chosen_features(feedback), feedback.action, feedback.reward)
         examples = state.examples.write(state.seen % self.slots, example)
-        stored = state._replace(examples=examples, seen=state.seen + 1)
+        stored = state._replace(
+            examples=examples,
+            seen=state.seen + 1,
+            standardiser=self.next_standardiser(state.standardiser, feedback),
+            rewards=state.rewards.add(feedback.reward),
+        )
         network, optimizer = lax.cond(
             self.is_due(stored), lambda: self._train(stored, rng), lambda: stored[:2]
         )
@@ -129,7 +140,9 @@ class NeuralPolicy(FeaturePolicy):
         def descend(number: Array, carry: tuple[Network, PyTree]) -> tuple[Network, PyTree]:
             network, optimizer = carry
             slots = rng.fold(number).integer(self.held(learner), self.batch_size)
-            batch = lax.map(learner.examples.read, arms.once(slots))
+            x, actions, rewards = lax.map(learner.examples.read, arms.once(slots))
+            targets = in_units(rewards - learner.rewards.origin, learner.rewards.reach / 2)
+            batch = Example(self.standardised(x, learner.standardiser), actions, targets)
             slope = arms.once(jax.grad(self._loss)(network, batch))
             change, optimizer = self._optimizer().update(slope, optimizer, network)
             return optax.apply_updates(network, change), optimizer
@@ -137,7 +150,7 @@ class NeuralPolicy(FeaturePolicy):
         return lax.fori_loop(0, self.train_steps, descend, learner[:2])
 
     def _loss(self, network: Network, batch: Example) -> Array:
-        errors = network.predict(batch.features) - batch.reward[:, None] / self.reward_unit
+        errors = network.predict(batch.features) - batch.reward[:, None]
         if not self.features_per_arm:
             errors = jnp.where(batch.action[:, None] == jnp.arange(self.spec.arms)[None], errors, 0)
         return jnp.sum(errors * errors) / self.batch_size
@@ -156,7 +169,7 @@ class NeuralEpsilonGreedy(NeuralPolicy):
         self.require_probability("epsilon")
 
     def select(self, state: Learner, context: PyTree, rng: Rng) -> Array:
-        values = state.network.predict(self.features(context)).reshape(self.spec.arms)
+        values = state.network.predict(self.inputs(state, context)).reshape(self.spec.arms)
         return selection.epsilon_greedy(values, self.epsilon, rng)
 
 
@@ -191,14 +204,19 @@ class NeuralLinear(NeuralPolicy):
     def prepare(self) -> Self:
         ready, head = super().prepare(), self.head or LinTS(learn_noise=True, intercept=True)
         features = (*self.shape[:-1], self.hidden[-1])
-        model = head.bind(self.spec.evolve(features=features, contexts=None))
-        return ready.evolve(model=model)
+        # He's initialisation keeps the inputs' mean square, which is 1, in every layer.
+        seen = self.spec.evolve(
+            features=features, contexts=None, feature_mean=0.0, feature_std=1.0, linear=False
+        )
+        return ready.evolve(model=head.bind(seen))
 
     def init(self, rng: Rng) -> Stack:
         return Stack(super().init(rng), self.model.init(rng.fork("head")))
 
     def select(self, state: Stack, context: PyTree, rng: Rng) -> Array:
-        represented = arms.once(state.learner.network.represent(self.features(context)))
+        represented = arms.once(
+            state.learner.network.represent(self.inputs(state.learner, context))
+        )
         return self.model.select(state.head, represented, rng)
 
     def update(self, state: Stack, feedback: Feedback, rng: Rng) -> Stack:
@@ -207,7 +225,9 @@ class NeuralLinear(NeuralPolicy):
 
         def fit(slot: Array, head: PyTree) -> PyTree:
             features, action, reward = learner.examples.read(slot)
-            x = arms.once(learner.network.represent(features))
+            x = arms.once(
+                learner.network.represent(self.standardised(features, learner.standardiser))
+            )
             context = jnp.broadcast_to(x, self.model.shape)
             return self.model.update(head, Feedback(action, reward, context), rng.fold(slot))
 

@@ -15,9 +15,9 @@ from jaxbandits.core.random import Rng
 from jaxbandits.core.regression import Regression
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
-from jaxbandits.policies.contextual.linear import LinearPolicy
+from jaxbandits.policies.contextual.linear import GUESS_COUNT, LinearPolicy
+from jaxbandits.policies.units import largest
 
-_NOISE_COUNT = 4.0
 _NEWTON_TOLERANCE = 1e-4  # a step this small leaves an error of about its square
 _NEWTON_STEPS = 100  # a variance v needs about ln v; this covers float32's range
 
@@ -29,9 +29,9 @@ class SamplingPolicy(LinearPolicy):
         super().validate()
         self.require_non_negative("scale")
 
-    def best_of_draw(self, fit: Regression, context: PyTree, std: ArrayLike, rng: Rng) -> Array:
+    def best_of_draw(self, state: PyTree, context: PyTree, std: ArrayLike, rng: Rng) -> Array:
         """The best arm for theta ~ Normal(estimate, std^2 A^-1)."""
-        x = self.features(context)
+        fit, x = self.read(state, context)
         if self.shared:
             noise = dot(x, fit.deviation(jnp.int32(0), arms.once(rng.normal(x.shape[-1]))))
         else:  # Only theta'x matters, and the arms are independent: one normal an arm is exact.
@@ -40,7 +40,7 @@ class SamplingPolicy(LinearPolicy):
 
 
 class NoisyFit(NamedTuple):
-    fit: Regression
+    fit: PyTree
     counts: Array  # each model's rewards
     squares: Sum  # each model's least penalised sum of squared errors
 
@@ -54,12 +54,12 @@ class LinTS(SamplingPolicy):
     the penalised sum of squared errors of its N rewards. See `LinearPolicy` for more fields.
 
     Attributes:
-        noise_std: sigma, or the first guess at it. By default the largest declared noise, or half
-            the declared reward range.
-        ridge: each weight's prior is Normal(0, sigma^2 / ridge). By default its standard deviation
-            is 1, or for bounded rewards the largest size of a reward.
+        noise_std: sigma, or the first guess at it. With a `ridge`, by default the largest declared
+            noise, or half the declared reward range. Without, a first guess is the rewards' scale.
+        ridge: each weight's prior is Normal(0, sigma^2 / ridge). Without it, the policy `weighs`
+            unless it has `learn_noise`, and then the prior's spread follows the noise.
         scale: widens the posterior, or narrows it.
-        learn_noise: estimate sigma from the rewards.
+        learn_noise: give each model its own sigma, and draw it too.
         noise_count: how many rewards the first guess weighs as; by default 4.
     """
 
@@ -74,41 +74,49 @@ class LinTS(SamplingPolicy):
         self.require_positive("noise_std", "noise_count")
         self.require("noise_count", lambda _: self.learn_noise, "needs learn_noise=True")
 
-    def prepare(self) -> Self:
-        ready, spec, std = super().prepare(), self.spec, self.noise_std
-        if std is None:
-            std = _largest(spec.noise_scale(self, "give noise_std"))
-            self.evolve(noise_std=std).require(
-                "noise_std", lambda std: std > 0, "is the declared noise: give a positive noise_std"
-            )
-        size = 1.0 if spec.reward_range is None else _largest(abs(spec.reward_range))
-        return ready.evolve(
-            noise_std=std,
-            ridge=(std / size) ** 2 if self.ridge is None else self.ridge,
-            noise_count=_NOISE_COUNT if self.noise_count is None else self.noise_count,
-        )
+    @property
+    def weighs(self) -> bool:
+        return self.ridge is None and not self.learn_noise
 
-    def init(self, rng: Rng) -> Regression | NoisyFit:
+    @property
+    def reads_rewards(self) -> bool:
+        return self.ridge is None
+
+    def prepare(self) -> Self:
+        count = GUESS_COUNT if self.noise_count is None else self.noise_count
+        ready = super().prepare().evolve(noise_count=count)
+        if self.noise_std is not None:
+            return ready.evolve(known_noise=self.noise_std)
+        if self.ridge is None:
+            return ready
+        ready = ready.evolve(noise_std=largest(self.spec.noise_scale(self, "give noise_std")))
+        ready.require(
+            "noise_std", lambda std: std > 0, "is the declared noise: give a positive noise_std"
+        )
+        return ready
+
+    def init(self, rng: Rng) -> PyTree:
         fit = super().init(rng)
         if not self.learn_noise:
             return fit
         return NoisyFit(fit, jnp.zeros(self.models, jnp.int32), Sum.zeros((self.models,)))
 
-    def select(self, state: Regression | NoisyFit, context: PyTree, rng: Rng) -> Array:
-        if isinstance(state, Regression):
-            return self.best_of_draw(state, context, self.scale * self.noise_std, rng)
+    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
+        if not isinstance(state, NoisyFit):
+            std = self.spread(state) if self.weighs else self.noise_std
+            return self.best_of_draw(state, context, self.scale * std, rng)
+        guess = self.spread(state.fit) if self.noise_std is None else self.noise_std
         shape = (self.noise_count + state.counts.astype(float)) / 2
-        rate = (self.noise_count * self.noise_std**2 + state.squares.value) / 2
+        rate = (self.noise_count * guess**2 + state.squares.value) / 2
         log_std = (jnp.log(rate) - rng.log_gamma(shape, smallest=self.noise_count / 2)) / 2
         # A tiny noise_count draws noises past float32's range, where scores would tie or be NaN.
         std = jnp.exp(jnp.minimum(log_std, np.log(jnp.finfo(log_std.dtype).max) / 2))
         return self.best_of_draw(state.fit, context, self.scale * std, rng)
 
-    def update(self, state: Regression | NoisyFit, feedback: Feedback, rng: Rng) -> PyTree:
-        if isinstance(state, Regression):
+    def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
+        if not isinstance(state, NoisyFit):
             return super().update(state, feedback, rng)
-        model, x = self.model_of(feedback.action), self.chosen_features(feedback)
-        fit, square = state.fit.observe(model, x, feedback.reward)
+        model, (fit, square) = self.model_of(feedback.action), self.observe(state.fit, feedback)
         return NoisyFit(fit, arms.add(state.counts, model, 1), state.squares.plus_at(model, square))
 
 
@@ -119,28 +127,35 @@ class LogisticTS(SamplingPolicy):
     the belief times its likelihood, and adds p (1 - p) x x' to A, with p the prediction there.
     This is algorithm 3 of Chapelle and Li (2011) with batches of one, but with a full matrix in
     place of their diagonal. Other bounded rewards are rescaled to [0, 1]. See `LinearPolicy` for
-    more fields.
+    more fields, and for the features where `ridge` is left out.
 
     Attributes:
         scale: multiplies the belief's standard deviation in each draw.
     """
 
-    ridge: Real = 1.0
+    ridge: Real = None
     scale: Real = 1.0
+
+    @property
+    def reads_rewards(self) -> bool:
+        return False
 
     def prepare(self) -> Self:
         self.spec.require_bounded(self, "use policies.LinTS")
         return super().prepare()
 
-    def select(self, state: Regression, context: PyTree, rng: Rng) -> Array:
+    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
         return self.best_of_draw(state, context, self.scale, rng)
 
-    def update(self, state: Regression, feedback: Feedback, rng: Rng) -> Regression:
+    def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
         low, high = self.spec.reward_range
         model, y = self.model_of(feedback.action), (feedback.reward - low) / (high - low)
-        seen = state.project(model, self.chosen_features(feedback))
+        state = self.noticed(state, feedback)
+        fit, x = self.read(state, feedback.context)
+        seen = fit.project(model, self.of_action(x, feedback.action))
         score = _mode(*arms.once((seen.mean, seen.variance, y)))
-        return state.absorb(model, seen, *arms.once(_curvature_and_slope(score, y)))
+        fit = fit.absorb(model, seen, *arms.once(_curvature_and_slope(score, y)))
+        return fit if isinstance(state, Regression) else state._replace(regression=fit)
 
 
 def _curvature_and_slope(score: Array, y: Array) -> tuple[Array, Array]:
@@ -167,7 +182,3 @@ def _mode(mean: Array, variance: Array, y: Array) -> Array:
 
     start = (jnp.int32(0), jnp.zeros_like(mean), jnp.ones_like(mean))
     return lax.while_loop(unsettled, improve, start)[1]
-
-
-def _largest(values: Real) -> Real:
-    return values.max() if np.ndim(values) else values
