@@ -8,6 +8,7 @@ import pytest
 import jaxbandits as jb
 from jaxbandits import mdp, policies, priors
 from jaxbandits.core import trial
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.recorders import Statistics
 from support import assert_mean
@@ -158,6 +159,34 @@ def test_random_mdps_are_drawn_and_solved_in_each_trial(setting):
 def test_gymnasium_episodes_stop_paying_once_they_terminate(name, steps, value):
     env = mdp.from_gymnasium(gymnasium.make(name), episode_length=steps)
     assert env.optimal_value() == pytest.approx(value, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["CliffWalking-v1", "CliffWalkingSlippery-v1"])
+def test_a_task_that_the_average_reward_ignores_is_refused(name):
+    with pytest.raises(RefusalError, match="never terminating"):
+        mdp.from_gymnasium(gymnasium.make(name))
+
+
+def test_discounted_values_end_at_termination_and_the_run_goes_on():
+    env = mdp.from_gymnasium(gymnasium.make("CliffWalking-v1"), discount=0.95)
+    value = -(1 - 0.95**13) / 0.05  # 13 steps along the edge
+    assert env.optimal_value() == pytest.approx(value)
+    into_the_wall = jb.rollout(policies.Fixed(3), env, jax.random.key(0), horizon=2)
+    np.testing.assert_allclose(into_the_wall.gaps, value - (-1 + 0.95 * value), rtol=1e-6)
+    with pytest.raises(RefusalError, match="terminal state"):
+        jb.bind(mdp.BayesAdaptive(), env, 2)
+
+
+@pytest.mark.parametrize("agent", [mdp.QLearning(), mdp.Sarsa(0)], ids=repr)
+def test_agents_learn_the_values_of_a_task_that_terminates(agent):
+    # Ending costs 2. Waiting costs 1, and so is better if the next start counted too.
+    table = {0: {0: [(1.0, 0, -2.0, True)], 1: [(1.0, 0, -1.0, False)]}}
+    env = mdp.from_gymnasium(table, discount=0.9)
+    state = jb.rollout(agent, env, jax.random.key(0), horizon=8000).policy_state
+    start, end = getattr(state, "table", state).values[0]
+    assert start[0] == pytest.approx(-2, abs=1e-3)
+    assert start[1] < start[0]
+    assert end.tolist() == [0, 0]
 
 
 def test_a_continuing_gymnasium_table_restarts_and_keeps_each_outcomes_reward():

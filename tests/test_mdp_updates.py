@@ -283,3 +283,44 @@ def test_the_exact_solver_by_hand():
     agent = jb.bind(agent, env, 2)[0]
     for reached, action in ((1, 0), (0, 1)):
         assert agent.select(feed(agent, [(0, 0, 10.0 * reached, reached)]), seen(0), RNG) == action
+
+
+def noisy_bandit(agent, noise_std, steps=1):
+    """One state and one action, whose mean reward is 0.5 in a declared range of 0 to 1."""
+    env = mdp.TabularMDP([[[1]]], [[0.5]], 0, steps, noise_std=noise_std, reward_range=(0, 1))
+    return jb.bind(agent, env, 100)[0]
+
+
+@pytest.mark.parametrize("agent", [mdp.UCBVI(), mdp.UCRL2(), mdp.MBIEEB(), mdp.UCBQLearning()])
+def test_optimism_covers_reward_noise(agent):
+    agent, trials = noisy_bandit(agent, 1000), 400
+    rewards = np.random.default_rng(0).normal(0.5, 1000, (trials, 20))
+
+    def bound_after(rewards):
+        def learn(state, reward):
+            return agent.update(
+                state, jb.Feedback(jnp.int32(0), reward, seen(0), seen(0)), RNG
+            ), None
+
+        state = jax.lax.scan(learn, agent.init(RNG), rewards)[0]
+        return state.plan if hasattr(state, "plan") else state.values.value
+
+    # Bounds for rewards within the range would fail about half of the time.
+    assert np.mean(jax.jit(jax.vmap(bound_after))(rewards) < 0.5) <= 0.05
+
+
+def test_the_bonuses_under_noise():
+    # A sub-Gaussian scale of hypot(H / 2, 3) in place of H / 2, for episodes of H = 2 steps.
+    steps, wider = [(0, 0, -40.0, 0)] * 4, np.hypot(1, 3)
+
+    def last_value(agent):
+        return feed(noisy_bandit(agent, 3, 2), steps).plan[1, 0, 0]
+
+    close(last_value(mdp.UCBVI(0.1)), -40 + 0.1 * wider * 7 * 2 * np.log(500 / 0.05) / 2)
+    close(last_value(mdp.MBIEEB()), -40 + wider * 2 * np.sqrt(np.log(200 / 0.05) / 2) / 2)
+    reward_bound = np.sqrt(7 * np.log(2 * 5 / 0.05) / (2 * 4))
+    close(last_value(mdp.UCRL2()), -40 + np.hypot(0.5, 3) / 0.5 * reward_bound)
+    posterior_mean = (36 * 0.5 - 160) / (36 + 4)
+    close(last_value(mdp.BEB()), posterior_mean + 8 / (1 + 5 / 37))
+    assert noisy_bandit(mdp.RMax(), 3).threshold == 370
+    close(noisy_bandit(mdp.RLSVI(), 3, 20).noise_std, 5)

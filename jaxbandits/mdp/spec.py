@@ -13,7 +13,7 @@ class Observation(NamedTuple):
 
     state: Array
     step: Array  # steps done in this episode; always 0 in a continuing MDP
-    reached: Array  # where the last action led; `state` differs only at the start of an episode
+    reached: Array  # where the last action led; `state` differs only after a restart
 
 
 class MDPSpec(Spec):
@@ -22,17 +22,19 @@ class MDPSpec(Spec):
     Attributes:
         states: the number of states.
         start: the probability of starting in each position.
-        mean_range: `(low, high)` bounds on mean rewards, where noise makes the rewards unbounded.
         discount: the one that regret is measured at, if any.
         layered: whether each step of an episode has states of its own, so that
             state = step * width + position. Otherwise a position is a state.
+        idle_reward: what a step pays when nothing happens. Value estimates start from it.
+        terminates: whether a continuing MDP starts afresh after a step in a terminal state.
     """
 
     states: int = static(1)
     start: Reals = None
-    mean_range: Reals = None
     discount: Real = None
     layered: bool = False
+    idle_reward: Real = None
+    terminates: bool = False
 
     @property
     def steps(self) -> int:

@@ -9,6 +9,7 @@ from jax import Array
 from jaxbandits import priors
 from jaxbandits.core import arms
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, Reals, count_argument, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
@@ -68,6 +69,11 @@ class BayesAdaptive(LookaheadAgent):
         return tables.read(self.solution.nodes, (belief, self.spec.position(seen)))
 
     def _with_priors(self) -> Self:
+        if self.spec.terminates:
+            raise RefusalError(
+                f"{self} cannot plan past a terminal state: give the environment an "
+                "episode_length in place of its discount, or use mdp.BAMCP."
+            )
         if self.rewards is None:
             self.spec.require_bounded(self, "give it the known rewards=, or use mdp.BAMCP")
         self.require(

@@ -12,6 +12,7 @@ from jaxbandits.core.fields import Real, Reals
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.spec import Spec
 from jaxbandits.mdp.spec import MDPSpec
+from jaxbandits.policies.units import larger, largest, usual_start
 
 _DISCOUNT = 0.95  # for agents that need one in a continuing MDP that declares none
 
@@ -66,12 +67,39 @@ class Agent(Policy):
         """The highest mean reward less the lowest."""
         return self.spec.mean_range[1] - self.spec.mean_range[0]
 
+    def noise_factor(self, steps: Real = 1) -> Real:
+        """How much reward noise widens a Hoeffding bound on a return of `steps` rewards.
+
+        A return within a range R is sub-Gaussian with scale R / 2, and noise adds in quadrature.
+        """
+        return (1 + self.noise_share / steps**2) ** 0.5
+
+    @property
+    def noise_share(self) -> Real:
+        """The variance that a reward may have beyond what its mean's range allows, over that."""
+        spec = self.spec
+        if spec.noise_std is not None:
+            return (2 * largest(spec.noise_std) / self.span) ** 2
+        if self.reward_range is not None:
+            return 0.0
+        width = 2 * spec.noise_scale(self, "give it a reward_range that covers every reward")
+        return larger((width / self.span) ** 2 - 1, 0.0)
+
     def require_range(self, remedy: str = "") -> None:
         if self.spec.mean_range is None:
             raise RefusalError(
                 f"{self} needs bounds on the mean rewards, and this environment declares none: "
                 f"give it reward_range=(low, high){remedy and ', or '}{remedy}."
             )
+
+    def usual_reward(self, remedy: str) -> Real:
+        """What an untried pair is taken to pay."""
+        if self.spec.idle_reward is not None:
+            return self.spec.idle_reward
+        reward = usual_start(self.spec.mean_range, self.spec)
+        if reward is None:
+            self.require_range(remedy)
+        return reward
 
     def require_episodes(self, alternative: str) -> None:
         if self.spec.episode_length is None:

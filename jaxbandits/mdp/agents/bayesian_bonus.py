@@ -8,7 +8,7 @@ from jax.scipy.special import ndtri
 
 from jaxbandits import priors
 from jaxbandits.core import arms
-from jaxbandits.core.fields import Integer, Real, Reals
+from jaxbandits.core.fields import Integer, Real, Reals, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.mdp import bellman
 from jaxbandits.mdp.agents.planning import Experience, PlanningAgent
@@ -58,17 +58,20 @@ class BEB(MeanModelAgent):
 
     Kolter and Ng (2009), whose beta is 2 H^2 times the reward range; here H is an episode's length,
     or 1 / (1 - discount). That is very cautious, so sweep `bonus_scale`. The paper knows the
-    rewards, and this learns them. See `MeanModelAgent` for the fields.
+    rewards, and this learns them: under noise sigma, in units of the range, the total concentration
+    counts as 1 + 4 sigma^2 times less. See `MeanModelAgent` for the fields.
     """
+
+    noise: Real = derived()  # 4 sigma^2
 
     def prepare(self) -> Self:
         self.require_range()
-        return super().prepare()
+        return super().prepare().evolve(noise=self.noise_share)
 
     def model(self, experience: Experience, rng: Rng) -> tuple[Array, Array]:
         mean = self.mean_model(experience)
         beta = self.bonus_scale * 2 * self.effective_horizon**2
-        return mean.transitions, mean.rewards + beta / mean.weight
+        return mean.transitions, mean.rewards + beta * (1 + self.noise) / (mean.weight + self.noise)
 
     def backup(self, model: tuple[Array, Array], ahead: Array, left: Array | None) -> Array:
         return model[1] + bellman.expectation(model[0], ahead)

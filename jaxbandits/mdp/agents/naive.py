@@ -82,7 +82,7 @@ class QLearning(DitheringAgent):
 class Commitment(NamedTuple):
     table: Estimates
     action: Array  # the one whose value the last target used
-    binding: Array  # False at the start of an episode
+    binding: Array  # False after a restart
 
 
 class Sarsa(DitheringAgent):
@@ -104,7 +104,8 @@ class Sarsa(DitheringAgent):
         action = arms.once(self.choose(state.table, row, rng).astype(jnp.int32))
         target = self.target(feedback, tables.read(state.table.values, (*row, action)))
         table = self.learn(state.table, (*self.row(feedback.context), feedback.action), target)
-        binding = (feedback.next_context.step > 0) | (self.spec.episode_length is None)
+        after = feedback.next_context
+        binding = after.step > 0 if self.spec.episode_length else after.state == after.reached
         return Commitment(table, action, binding)
 
 

@@ -1,6 +1,8 @@
 """Optimism with a model. Formulas are for rewards scaled from their declared range to [0, 1].
 
-S, A and H count the next states, the actions and an episode's steps; n is a pair's visits.
+S, A and H count the next states, the actions and an episode's steps; n is a pair's visits. The
+papers' rewards are bounded. Under noise of scaled size sigma, a bound on a sum of H rewards widens
+by sqrt(1 + (2 sigma / H)^2), so that it holds with the same probability.
 """
 
 from typing import Self
@@ -9,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits.core import arms
-from jaxbandits.core.fields import Integer, Real
+from jaxbandits.core.fields import Integer, Real, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.mdp import bellman, tables
@@ -33,10 +35,11 @@ class RMax(VisitTimed):
     for good. In a continuing MDP the agent plans when a pair becomes known.
 
     Attributes:
+        threshold: by default 10 (1 + (2 sigma)^2), for reward noise sigma in units of the range.
         discount: by default 1 in episodes; else the environment's, or 0.95.
     """
 
-    threshold: Integer = 10
+    threshold: Integer = None
     discount: Real = None
 
     def validate(self) -> None:
@@ -45,7 +48,8 @@ class RMax(VisitTimed):
 
     def prepare(self) -> Self:
         self.require_range()
-        return self.evolve(discount=self.discount_for(self.episodic))
+        threshold = 10 * (1 + self.noise_share) if self.threshold is None else self.threshold
+        return self.evolve(threshold=threshold, discount=self.discount_for(self.episodic))
 
     def observe(self, experience: Experience, feedback: Feedback, rng: Rng) -> Experience:
         visits = arms.take(experience.rewards.counts, self.pair_of(feedback))
@@ -75,6 +79,7 @@ class BonusAgent(PlanningAgent):
 
     bonus_scale: Real = 1.0
     delta: Real = 0.05
+    widening: Real = derived()  # for reward noise
 
     def validate(self) -> None:
         super().validate()
@@ -83,7 +88,11 @@ class BonusAgent(PlanningAgent):
 
     def prepare(self) -> Self:
         self.require_range()
-        return super().prepare()
+        return super().prepare().evolve(widening=self.noise_factor(self.bounded_steps()))
+
+    def bounded_steps(self) -> Real:
+        """The rewards in the sum that its bonus bounds."""
+        return self.effective_horizon
 
 
 class UCBVI(BonusAgent):
@@ -101,7 +110,7 @@ class UCBVI(BonusAgent):
     def model(self, experience: Experience, rng: Rng) -> Empirical:
         spec, seen = self.spec, Empirical.of(self, experience)
         log = jnp.log(5.0 * spec.width * spec.arms * spec.horizon / self.delta)
-        bonus = self.bonus_scale * 7 * spec.steps * log * lax.rsqrt(seen.visits)
+        bonus = self.bonus_scale * self.widening * 7 * spec.steps * log * lax.rsqrt(seen.visits)
         return seen._replace(rewards=jnp.where(seen.visits > 0, seen.rewards + bonus, spec.steps))
 
     def backup(self, model: Empirical, ahead: Array, left: Array | None) -> Array:
@@ -125,11 +134,14 @@ class UCRL2(BonusAgent, VisitTimed):
 
     replan_every: Integer = None
 
+    def bounded_steps(self) -> Real:
+        return 1
+
     def model(self, experience: Experience, rng: Rng) -> tuple[Array, Array, Array]:
         spec, seen = self.spec, Empirical.of(self, experience)
         log = jnp.log(2 * spec.arms * (experience.t.astype(float) + 1) / self.delta)
         root, tried = self.bonus_scale * lax.rsqrt(seen.visits), seen.visits > 0
-        rewards = seen.rewards + root * jnp.sqrt(3.5 * (log + jnp.log(spec.states)))
+        rewards = seen.rewards + self.widening * root * jnp.sqrt(3.5 * (log + jnp.log(spec.states)))
         radii = jnp.where(tried, root * jnp.sqrt(14 * spec.width * log), 2)
         return seen.transitions, jnp.where(tried, jnp.minimum(rewards, 1), 1), radii
 
@@ -167,12 +179,12 @@ class MBIEEB(BonusAgent):
     replan_every: Integer = None
 
     def prepare(self) -> Self:
-        return super().prepare().evolve(discount=self.discount_for(self.episodic))
+        return BonusAgent.prepare(self.evolve(discount=self.discount_for(self.episodic)))
 
     def model(self, experience: Experience, rng: Rng) -> Empirical:
         spec, seen = self.spec, Empirical.of(self, experience)
         log = jnp.log(2.0 * spec.states * spec.arms * spec.horizon / self.delta)
-        beta = self.bonus_scale * self.effective_horizon * jnp.sqrt(log / 2)
+        beta = self.bonus_scale * self.widening * self.effective_horizon * jnp.sqrt(log / 2)
         rewards = jnp.where(seen.visits > 0, seen.rewards + beta * lax.rsqrt(seen.visits), 1 + beta)
         return seen._replace(rewards=rewards)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits.core import arms
-from jaxbandits.core.fields import Real
+from jaxbandits.core.fields import Real, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
@@ -17,6 +17,7 @@ from jaxbandits.mdp.agents.base import Agent
 from jaxbandits.mdp.agents.naive import q_learning_update
 from jaxbandits.mdp.agents.values import Estimates, ValueAgent
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.policies.units import larger
 
 
 class QPlusU(ValueAgent):
@@ -52,8 +53,7 @@ class QPlusU(ValueAgent):
         if self.spec.noise_std is None:
             self.require_range("a value of c")
         span = 0.0 if self.spec.mean_range is None else self.span
-        width = (span + 2 * noise + abs(span - 2 * noise)) / 2  # the larger, traced or not
-        return super().prepare().evolve(c=math.sqrt(2) * width)
+        return super().prepare().evolve(c=math.sqrt(2) * larger(span, 2 * noise))
 
     def init(self, rng: Rng) -> Estimates:
         return self.first_estimates()
@@ -91,12 +91,14 @@ class UCBQLearning(Agent):
       next values seen and beta_n = c min(sqrt(H (W + H) L / n) + sqrt(H^7 S A) L / n,
       sqrt(H^3 L / n)).
 
-    The paper leaves its constants open, and `bonus_scale` stands for all of them.
+    The paper leaves its constants open, and `bonus_scale` stands for all of them. Its rewards are
+    known. Under noise of scaled size sigma, H^3 becomes H (H^2 + 4 sigma^2), and W gains 4 sigma^2.
     """
 
     bonus_scale: Real = 1.0
     bonus: str = "hoeffding"
     delta: Real = 0.05
+    noise: Real = derived()  # 4 sigma^2
 
     def validate(self) -> None:
         super().validate()
@@ -109,7 +111,7 @@ class UCBQLearning(Agent):
     def prepare(self) -> Self:
         self.require_episodes("UCRL2 or MBIEEB")
         self.require_range()
-        return self
+        return self.evolve(noise=self.noise_share)
 
     def init(self, rng: Rng) -> Bounds:
         shape = (self.spec.steps, self.spec.width, self.spec.arms)
@@ -130,13 +132,13 @@ class UCBQLearning(Agent):
         ahead = jnp.where(after.step == 0, 0, jnp.minimum(self._row(state, after).max(), steps))
         ahead = arms.once(ahead)
         log = jnp.log(pairs * spec.horizon / self.delta)
-        bonus = self.bonus_scale * jnp.sqrt(steps**3 * log / n)
+        bonus = self.bonus_scale * jnp.sqrt(steps * (steps**2 + self.noise) * log / n)
 
         new = old._replace(counts=old.counts + 1)
         if old.mean is not None and old.squares is not None and old.width is not None:
             surprise = ahead - old.mean.value
             squares = old.squares.plus(surprise**2 * (n - 1) / n)
-            spread = jnp.sqrt(steps * (squares.value / n + steps) * log / n)
+            spread = jnp.sqrt(steps * (squares.value / n + self.noise + steps) * log / n)
             rest = math.sqrt(steps**7 * pairs) * log / n
             width = jnp.minimum(self.bonus_scale * (spread + rest), bonus)
             bonus = (width - (1 - rate) * old.width) / (2 * rate)

@@ -10,6 +10,7 @@ from jaxbandits import priors
 from jaxbandits.core.fields import PyTree, Real, Reals, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.mdp.agents.planning import Experience, ModelAgent
+from jaxbandits.policies.units import larger
 
 _VAGUE = 10  # noise levels in the default prior's standard deviation, where no range is declared
 
@@ -25,7 +26,8 @@ class BayesianAgent(ModelAgent):
             MDP the next states are those of the next layer.
         reward_prior: on each pair's mean reward. By default Beta(1, 1) for Bernoulli rewards, and
             otherwise a Normal at the middle of the range with half of it as its standard
-            deviation; with no range, Normal(0, 10 noise_std).
+            deviation; with no range, at the mean that rewards are drawn with, and as wide as 10
+            noise_std or 3 of their standard deviations, whichever is more.
         noise_std: the reward noise that a Normal prior assumes; by default the declared noise, or
             half the range.
     """
@@ -96,10 +98,11 @@ class BayesianAgent(ModelAgent):
         )
 
     def default_reward_prior(self, noise_std: Real) -> priors.Prior:
-        if self.spec.family == "bernoulli" and self.noise_std is None:
+        spec = self.spec
+        if spec.family == "bernoulli" and self.noise_std is None:
             return priors.Beta(1.0, 1.0)
-        if self.spec.mean_range is None and noise_std is not None and noise_std > 0:
-            return priors.Normal(0.0, _VAGUE * noise_std)
+        if spec.mean_range is None and spec.prior_mean is not None and noise_std is not None:
+            return priors.Normal(spec.prior_mean, larger(_VAGUE * noise_std, 3 * spec.prior_std))
         self.require_range("a reward_prior")
         return priors.Normal(self.low + self.span / 2, self.span / 2)
 
@@ -108,7 +111,8 @@ class BayesianAgent(ModelAgent):
             return self.low, self.span
         if isinstance(prior, priors.Normal):
             return np.mean(prior.mean), np.mean(prior.std)
-        return 0.0, 1.0
+        spec = self.spec
+        return (0.0, 1.0) if spec.prior_mean is None else (spec.prior_mean, spec.prior_std)
 
     def first_belief(self) -> PyTree:
         return self.reward_model.init()

@@ -22,9 +22,11 @@ class RLSVI(PlanningAgent):
     pair. All steps share their data, which is kept as counts.
 
     Attributes:
-        noise_std: added to each target; by default a fifth of an episode's range of returns.
+        noise_std: added to each target; by default a fifth of an episode's range of returns, and
+            the declared noise, added in quadrature.
         prior_std: by default `noise_std`.
-        prior_mean: of each action value; by default the lowest return that is left.
+        prior_mean: of each action value; by default the lowest return that is left, or with no
+            range the average one.
     """
 
     noise_std: Real = None
@@ -41,9 +43,12 @@ class RLSVI(PlanningAgent):
         agent = self
         if self.noise_std is None:
             self.require_range("a noise_std")
-            agent = agent.evolve(noise_std=_NOISE * self.spec.steps * self.span)
-        if self.spec.mean_range is None:  # values are then in the rewards' own units, from 0
-            agent = agent.evolve(_spec=self.spec.evolve(mean_range=(0.0, 1.0)))
+            noise = 0.0 if self.spec.noise_std is None else self.spec.noise_std
+            usual = _NOISE * self.spec.steps * self.span
+            agent = agent.evolve(noise_std=(usual**2 + noise**2) ** 0.5)
+        if self.spec.mean_range is None:  # values are then in units of the noise
+            low = self.usual_reward("a prior_mean") if self.prior_mean is None else 0.0
+            agent = agent.evolve(_spec=self.spec.evolve(mean_range=(low, low + agent.noise_std)))
         return agent.evolve(prior_std=agent.noise_std if self.prior_std is None else self.prior_std)
 
     def model(self, experience: Experience, rng: Rng) -> tuple[Empirical, Rng]:

@@ -33,7 +33,9 @@ class ValueAgent(Agent):
         decay: by default none. At 1, Q is the average of its targets. A start that is given or
             optimistic counts as the first.
         discount: by default 1 with a table for each step; else the environment's, or 0.95.
-        initial_value: where Q starts; by default 0.
+        initial_value: where Q starts. By default at the return from a steady reward: the declared
+            `idle_reward`, or else the nearest to 0 in the declared range, or else the mean that
+            rewards are drawn with.
         optimistic: start from r_max / (1 - discount), or its sum over the rest of the episode.
         per_step: in episodes, keep a table for each step, as the optimal values need. Otherwise
             one table treats the end of an episode as an interruption, and looks past it.
@@ -41,6 +43,7 @@ class ValueAgent(Agent):
 
     step_size = decay = initial_value = optimistic = per_step = cast(Any, None)
     head_start: Real = derived()  # the updates that the start counts as
+    steady_reward: Real = derived()  # Q starts at its return, unless an `initial_value` is given
 
     def validate(self) -> None:
         super().validate()
@@ -61,12 +64,17 @@ class ValueAgent(Agent):
         return self.decay is not None
 
     def prepare(self) -> Self:
+        steady = None
         if self.optimistic:
             self.require_range("an initial_value instead of optimistic=True")
+            steady = self.spec.mean_range[1]
+        elif self.initial_value is None:
+            steady = self.usual_reward("an initial_value")
         usual = 0.1 if self.decay is None else 1.0
         return self.evolve(
             step_size=usual if self.step_size is None else self.step_size,
             discount=self.discount_for(self.timed),
+            steady_reward=steady,
             head_start=float(self.optimistic or self.initial_value is not None),
         )
 
@@ -77,14 +85,14 @@ class ValueAgent(Agent):
     def first_estimates(self) -> Estimates:
         spec = self.spec
         shape = (spec.steps, spec.width) if self.timed else (1, spec.states)
-        start = 0.0 if self.initial_value is None else self.initial_value
-        if self.optimistic:
+        start = self.initial_value
+        if start is None:
             left = (
                 jnp.arange(spec.steps, 0, -1)[:, None, None]
                 if self.timed
                 else self.longest_return()
             )
-            start = spec.mean_range[1] * discounted_steps(self.discount, left)
+            start = self.steady_reward * discounted_steps(self.discount, left)
         values = jnp.broadcast_to(jnp.asarray(start, float), (*shape, spec.arms))
         return Estimates(
             values,

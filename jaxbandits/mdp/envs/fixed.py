@@ -91,6 +91,7 @@ class FixedMDP(MDP):
             mean_range=(low, high),
             discount=self.discount,
             layered=self.layered,
+            idle_reward=self._idle_reward,
         )
         return spec.evolve(start=self.start_probabilities()[: spec.width])
 
@@ -126,6 +127,12 @@ class FixedMDP(MDP):
                 "build it outside jit and vmap, or use jb.Sweep."
             )
         return self.outcomes()
+
+    @functools.cached_property
+    def _idle_reward(self) -> float:
+        """0 if any step pays it, as in the textbooks; else the median, which follows a shift."""
+        rewards = self._outcomes.rewards
+        return 0.0 if (rewards == 0).any() else float(np.median(rewards))
 
     @functools.cached_property
     def _plan(self) -> planners.Plan:

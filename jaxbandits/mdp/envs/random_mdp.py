@@ -15,6 +15,7 @@ from jaxbandits.mdp import bellman, planners, tables
 from jaxbandits.mdp.envs.base import MDP, Length, Place
 from jaxbandits.mdp.envs.outcomes import locate, thresholds
 from jaxbandits.mdp.spec import MDPSpec
+from jaxbandits.priors.base import declared_prior
 
 _TOLERANCE = 0.0  # value iteration goes on until only rounding is left
 
@@ -72,6 +73,7 @@ class RandomMDP(MDP):
             start=np.eye(1, self.states)[0],
             mean_range=(low, high) if -np.inf < low < high < np.inf else None,
             discount=self.discount,
+            **declared_prior(self.reward_prior),
         )
 
     def draw(self, rng: Rng) -> Problem:

@@ -2,10 +2,11 @@
 
 from typing import Any, Self, cast
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.fields import Real, Reals, static
+from jaxbandits.core.fields import Integer, Real, Reals, static
 from jaxbandits.core.random import Rng
 from jaxbandits.mdp.envs.base import Length, Place
 from jaxbandits.mdp.envs.fixed import FixedMDP
@@ -24,9 +25,11 @@ class GivenMDP(FixedMDP):
         bernoulli: read `rewards` as the probabilities of a reward of 1.
         reward_range: the `(low, high)` that agents are told; by default the least and the greatest
             of `rewards`. With noise, it bounds the means.
+        terminal: with a `discount`, a state that leads only to itself and pays 0. After one step
+            there the run starts afresh, and no value looks past that.
     """
 
-    rewards = start = noise_std = bernoulli = reward_range = cast(Any, None)
+    rewards = start = noise_std = bernoulli = reward_range = terminal = cast(Any, None)
 
     def require_model(self, name: str) -> None:
         """Check the shared fields against the table of probabilities in field `name`."""
@@ -54,6 +57,16 @@ class GivenMDP(FixedMDP):
             lambda r: (r[0] < r[1]) & (r[0] <= self.rewards.min()) & (r[1] >= self.rewards.max()),
             "must have low below high, and cover all of rewards",
         )
+        self.require("terminal", lambda _: self.discount is not None, "needs a discount")
+        self.require(
+            "terminal",
+            lambda state: 0 <= state < shape[0] and self._ends_in(state),
+            "must be a state that leads only to itself, and pays 0",
+        )
+
+    def _ends_in(self, state: int) -> bool:
+        chances, successors, rewards = (table[state] for table in self._outcomes)
+        return bool(np.all((chances == 0) | ((successors == state) & (rewards == 0))))
 
     def _require_start(self, states: int) -> None:
         remedy = f"must be a state from 0 to {states - 1}, or {states} probabilities that sum to 1"
@@ -72,7 +85,7 @@ class GivenMDP(FixedMDP):
         return self.noise_std or None
 
     def spec(self) -> MDPSpec:
-        spec = super().spec()
+        spec = super().spec().evolve(terminates=self.terminal is not None)
         bounds = np.array([0.0, 1.0]) if self.bernoulli else self.reward_range
         if bounds is None:
             return spec
@@ -80,6 +93,7 @@ class GivenMDP(FixedMDP):
             family="bernoulli" if self.bernoulli else spec.family,
             reward_range=None if self.noise_std else bounds,
             mean_range=bounds,
+            idle_reward=0.0 if self.bernoulli else spec.idle_reward,
         )
 
     def prepare(self, horizon: int) -> Self:
@@ -91,6 +105,15 @@ class GivenMDP(FixedMDP):
         if self.bernoulli:
             reward = (rng.fork("reward").uniform() < reward).astype(float)
         return reached, reward
+
+    def step(self, state: Place, action: Array, rng: Rng) -> tuple[Place, Array]:
+        place, reward = super().step(state, action, rng)
+        if self.terminal is None:
+            return place, reward
+        # Agents learn from `reached`, so to them the terminal state still leads to itself.
+        over, start = state.seen.state == self.terminal, self.first_state(rng.fork("start"))
+        seen = place.seen._replace(state=jnp.where(over, start, place.seen.state))
+        return place._replace(seen=seen), reward
 
 
 class TabularMDP(GivenMDP):
@@ -109,6 +132,7 @@ class TabularMDP(GivenMDP):
     noise_std: Real = None
     bernoulli: bool = False
     reward_range: Reals = None
+    terminal: Integer = None
 
     def validate(self) -> None:
         self.require(
@@ -141,6 +165,7 @@ class SparseMDP(GivenMDP):
     noise_std: Real = None
     bernoulli: bool = False
     reward_range: Reals = None
+    terminal: Integer = None
 
     def validate(self) -> None:
         self.require(

@@ -20,9 +20,11 @@ def from_gymnasium(
     Gymnasium itself is never imported, and its time limit is not read.
 
     Args:
-        episode_length: if given, a transition that terminates leads to one more state, numbered
-            last, which pays 0 until the episode ends. Otherwise it leads straight to a new start.
-        discount: see `MDP`.
+        episode_length: a transition that terminates leads to one more state, numbered last, which
+            pays 0 until the episode ends.
+        discount: values end in that state, and the run starts afresh after one step there. With
+            neither argument, terminating leads straight to a new start, and the aim is the average
+            reward. That is refused where it gives no reason to terminate, as in CliffWalking.
         start: a state, or a probability for each; by default the environment's own, or state 0.
     """
     inner = getattr(source, "unwrapped", source)
@@ -38,7 +40,12 @@ def from_gymnasium(
         )
 
     afterwards = [(start[state], int(state)) for state in np.flatnonzero(start)]
-    if episode_length is not None:
+    ending = np.array(
+        [[any(e[0] > 0 and e[3] for e in entries) for entries in row] for row in rows]
+    )
+    terminal = states if discount is not None and ending.any() else None
+    absorbs = episode_length is not None or terminal is not None
+    if absorbs:
         afterwards, start = [(1.0, states)], np.append(start, 0.0)
     lists: list[list[Outcome]] = [
         [
@@ -49,7 +56,7 @@ def from_gymnasium(
         for row in rows
         for entries in row
     ]
-    if episode_length is not None:
+    if absorbs:
         lists += [[(1.0, states, 0.0)]] * actions
 
     padded = np.zeros((len(lists), max(map(len, lists)), 3))
@@ -58,7 +65,25 @@ def from_gymnasium(
     probabilities, successors, rewards = np.moveaxis(padded, 2, 0).reshape(
         3, len(start), actions, -1
     )
-    return SparseMDP(probabilities, successors, rewards, start, episode_length, discount)
+    tables = probabilities, successors, rewards
+    env = SparseMDP(*tables, start, episode_length, discount, terminal=terminal)
+    if not absorbs and ending.any() and _may_never_end(env, ending):
+        raise RefusalError(
+            "from_gymnasium: never terminating earns the best average reward in this table, so "
+            "regret would not measure its task: give an episode_length or a discount."
+        )
+    return env
+
+
+def _may_never_end(env: SparseMDP, ending: np.ndarray) -> bool:
+    """Whether optimal actions can go on for ever without the pairs in `ending`."""
+    chances, successors, _ = env.outcomes()
+    harmless = (env.prepare(1).lookup.gaps[0] == 0) & ~ending
+    while True:
+        kept = harmless & (harmless.any(1)[successors] | (chances == 0)).all(-1)
+        if (kept == harmless).all():
+            return bool(kept.any())
+        harmless = kept
 
 
 def _rows(table: Any) -> list[list[list[Any]]]:
