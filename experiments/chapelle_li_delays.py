@@ -1,8 +1,8 @@
 """Chapelle and Li (2011), table 1: Thompson sampling with batched feedback on items that retire.
 
 Ten items have Beta(4, 4) rates, and at each step, with probability 1e-3, a new item replaces one.
-The paper does not say whether a new item can appear between two updates, nor restate the policy's
-prior for this table, so this runs three readings.
+This runs Thompson sampling and the paper's optimistic variant of it. The paper does not say whether
+a new item can appear between two updates, so plain Thompson sampling runs both ways.
 """
 
 import jax
@@ -34,21 +34,29 @@ class ChangesEvery(envs.Wrapper):
         return state._replace(inner=inner, own=(done + 1, ahead)), reward
 
 
+class OptimisticThompson(policies.Thompson):
+    """A draw below the posterior mean counts as that mean."""
+
+    def select(self, state, context, rng):
+        a, b = self.model.posterior(state)
+        return jb.argmax(jnp.maximum(self.model.sample(state, rng), a / (a + b)), rng)
+
+
 args = arguments(__doc__)
 horizon, trials = (STEPS // 100, 64) if args.quick else (STEPS, 128)
 items = envs.Replaced(envs.Bernoulli(priors.Beta(4, 4), arms=10), 1e-3, announced=True)
 size = jb.Sweep([100, 1000] if args.quick else list(PUBLISHED))
 readings = {
-    "New items at updates": (size, priors.Beta(1, 1)),
-    "New items at any step": (1, priors.Beta(1, 1)),
-    "At updates, prior Beta(4, 4)": (size, priors.Beta(4, 4)),
+    "Optimistic, new items at updates": (size, OptimisticThompson()),
+    "Plain, new items at updates": (size, policies.Thompson()),
+    "Plain, new items at any step": (1, policies.Thompson()),
 }
 
 table = pd.DataFrame({"published": PUBLISHED}).rename_axis("size")
 figure, (ax,) = panels()
 ax.plot(table["published"], "kx", label="Chapelle and Li, table 1", zorder=3)
-for (reading, (every, prior)), line in zip(readings.items(), (".-", ".--", ".:"), strict=True):
-    policy = policies.ForgetReplaced(policies.Thompson(prior))
+for (reading, (every, rule)), line in zip(readings.items(), (".-", ".--", ".:"), strict=True):
+    policy = policies.ForgetReplaced(rule)
     env = envs.Batched(ChangesEvery(items, every), size)
     summary = jb.simulate(policy, env, horizon=horizon, trials=trials).summary() * STEPS / horizon
     table[reading], table[f"{reading} (se)"] = summary["regret"], summary["regret_se"]
