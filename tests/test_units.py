@@ -170,6 +170,13 @@ def test_undeclared_features_are_standardised_from_the_first_contexts(shape):
     np.testing.assert_allclose(learned.factor, [1 / first[:, 0].std(), 0, 4 / 8], rtol=1e-5)
 
 
+def test_declared_units_must_fit_the_features():
+    with pytest.raises(RefusalError, match="do not fit"):
+        P.LinUCB().bind(jb.Spec(2, features=(3,), feature_mean=[0, 0], feature_std=1))
+    with pytest.raises(RefusalError, match="give both"):
+        jb.Spec(2, features=(3,), feature_std=1)
+
+
 @pytest.mark.slow
 def test_linucb_finds_the_wheels_rim():
     # The paper's algorithm loses 2,150 with an intercept and alpha=50, and 43,000 without.

@@ -3,6 +3,7 @@
 from typing import Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbandits.core import arms
@@ -32,6 +33,11 @@ class FeaturePolicy(Policy):
         if spec.feature_std is None:
             return self
         mean, std = spec.feature_mean, spec.feature_std
+        if {np.shape(mean), np.shape(std)} - {(), self.shape[-1:]}:
+            raise RefusalError(
+                f"{self}: the declared feature_mean and feature_std do not fit "
+                f"features={self.shape}: give one number, or one a feature."
+            )
         if not self.centred:
             mean, std = 0.0, (mean**2 + std**2) ** 0.5
         return self.evolve(declared_units=(mean, (std > 0) / (std + (std == 0))))
