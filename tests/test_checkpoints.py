@@ -19,6 +19,7 @@ import jaxbandits as jb
 from jaxbandits import Sweep, envs, policies, priors
 from jaxbandits.engine import backend, block, placement
 from jaxbandits.study import checkpoint
+from jaxbandits.study.job import Job
 
 ENV = envs.Gaussian(priors.Normal(0, 1), arms=10)
 
@@ -195,6 +196,27 @@ def test_a_paused_sweep_is_taken_up_by_a_wider_one(tmp_path, monkeypatch, steps_
     assert_same_trials(resumed, run(**wider))
 
 
+def test_a_swept_horizon_resumes_cell_by_cell(tmp_path, monkeypatch, steps_run):
+    size = {"horizon": Sweep([12, 40]), "trials": 100}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        stop_after(patch, 2)
+        run(tmp_path, **size)
+    resumed = run(tmp_path, **size)
+    assert sum(steps_run) == 2 * (12 + 40) * 100
+    assert resumed.data.identical(run(**size).data)
+
+
+def test_a_cell_is_found_among_other_programs_and_used_twice(tmp_path, steps_run):
+    def study(labels, folder=None):
+        policy = Sweep([policies.UCB1(1) if name == "ucb" else Fragile(99) for name in labels], "p")
+        return jb.simulate(policy, ENV, horizon=20, trials=70, curves=True, checkpoint=folder)
+
+    study(["ucb"], tmp_path)
+    both = study(["own", "ucb", "ucb"], tmp_path)
+    assert sum(steps_run) == 2 * 20 * 70
+    assert both.data.identical(study(["own", "ucb", "ucb"]).data)
+
+
 class Fragile(policies.IndexPolicy):
     until: float = 5.0
 
@@ -218,6 +240,21 @@ def test_one_policys_nan_costs_the_others_nothing(tmp_path, steps_run):
     results = jb.compare(mended, ENV, **size, checkpoint=tmp_path)
     assert sum(steps_run) == 2 * 30 * 10
     assert results["renamed"].data.identical(alone.data)
+
+
+def test_a_failure_in_added_trials_leaves_the_others_extended(monkeypatch):
+    rivals = {"sound": policies.UCB1(1), "failing": policies.UCB1(2)}
+    results, run_job = jb.compare(rivals, ENV, horizon=5, trials=10, curves=True), Job.run
+
+    def failing(job, *arguments):
+        if job.setup.policy is rivals["failing"]:
+            raise RuntimeError("A callback raised.")
+        return run_job(job, *arguments)
+
+    monkeypatch.setattr(Job, "run", failing)
+    with pytest.raises(jb.SimulationError, match="A callback raised") as caught:
+        jb.extend(results, trials=5)
+    assert caught.value.results["sound"].data["trial"].values.tolist() == list(range(15))
 
 
 KILLED = """

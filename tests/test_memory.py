@@ -108,7 +108,6 @@ def test_a_sweep_over_shapes_holds_only_the_programs_in_use(monkeypatch):
     plan, alive = Job(Setup(policies.Fixed(0), env, 1, 1, 0), None).plan, weakref.WeakSet()
     for block in plan.blocks():
         alive.add(block.program)
-        gc.collect()
         assert len(alive) == 1
 
 

@@ -141,8 +141,8 @@ class Plan:
             plain = ["plain"] * (self.backend is backends.PLAIN)
             common = digest([group.tile.fingerprint.digest, *tables, *plain])
             for number in group.cells:
-                leaves = zip(self.cells[number].small, small, strict=True)
-                found[number] = digest([common, *(x.astype(d).tobytes() for x, d in leaves)])
+                leaves = map(np.ndarray.astype, self.cells[number].small, small)
+                found[number] = digest([common, b"".join(map(np.ndarray.tobytes, leaves))])
         return found
 
     def blocks(

@@ -1,5 +1,6 @@
 """The compiled functions that start and advance a block of tiles."""
 
+import copy
 import functools
 import math
 import threading
@@ -67,8 +68,9 @@ class Program:
         self.capacity = rows * len(devices)
         self.seconds_a_step: float | None = None  # for one tile, as last measured
         self.compiling = threading.Lock()
-        start: Callable[..., Any] = self._start
-        advance: Callable[..., Any] = self._advance
+        twin = copy.copy(self)  # with no cycle, dropping a program frees its machine code at once
+        start: Callable[..., Any] = twin._start
+        advance: Callable[..., Any] = twin._advance
         self.everywhere: Any = devices[0]
         if len(devices) > 1:
             mesh, split, whole = Mesh(np.array(devices), "tiles"), P("tiles"), P()

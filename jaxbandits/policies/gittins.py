@@ -102,6 +102,7 @@ def _tabulate(
     distinct, table_of = np.unique(each, axis=0, return_inverse=True)
     build = _beta_bonuses if is_beta else _normal_bonuses
     tables = np.array([build(first, second, discount, pulls) for first, second in distinct])
+    tables.flags.writeable = False  # shared, and hashed only once
     half = pulls // 2
     early, late = (tables[:, row, row // 2 * is_beta] for row in (half, pulls))
     decay = (1 - late / np.maximum(early, 1e-300)) / (pulls - half)

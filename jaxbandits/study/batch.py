@@ -90,7 +90,8 @@ def run_jobs(
         raise cause or ValueError(next(iter(failures.values())))
     causes = " ".join(f"{name!r} failed. {message}" for name, message in failures.items())
     partial = SimulationError(
-        f"{causes} The other policies finished: their results are this error's `results`."
+        f"{causes} The other policies finished: their results are this error's `results`, which a "
+        "notebook finds in `sys.last_value.results`."
     )
     partial.results = Comparison({k: Result(data, jobs[k].setup) for k, data in finished.items()})
     partial.failures = failures

@@ -101,6 +101,7 @@ def _table(shapes: Shapes, horizon: int) -> BayesOptimalTable:
         for arm, value in enumerate(values):
             block |= (value >= least) * choices.dtype.type(1 << arm)
         start += best.size
+    choices.flags.writeable = offsets.flags.writeable = False  # shared, and hashed only once
     return BayesOptimalTable().evolve(
         value=best.item(),
         symmetric=symmetric,
