@@ -17,13 +17,15 @@ def python(*extras):
     folder = ROOT / f".venv-{sys.version_info.major}.{sys.version_info.minor}"
     interpreter = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     target = f"{ROOT}[{','.join(extras)}]" if extras else str(ROOT)
-    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + target.encode())
-    stamp = folder / f"installed-{wanted.hexdigest()[:16]}"
-    if not stamp.exists():
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()[:16]
+    stamps = [folder / f"installed-{part}-{wanted}" for part in ("package", *extras)]
+    if not all(stamp.exists() for stamp in stamps):
         print(f"Installing into {folder.name}, which takes a minute or two ...", file=sys.stderr)
         venv.create(folder, with_pip=True)
-        subprocess.run([interpreter, "-m", "pip", "install", "-q", "-e", target], check=True)
-        stamp.touch()
+        install = ["-m", "pip", "install", "-q", "--no-compile", "-e", target]
+        subprocess.run([interpreter, *install], check=True)
+        for stamp in stamps:
+            stamp.touch()
     return interpreter
 
 

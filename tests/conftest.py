@@ -1,3 +1,7 @@
+import gc
+import os
+from pathlib import Path
+
 import jax
 import matplotlib
 import pytest
@@ -7,6 +11,15 @@ from jaxbandits.engine import block
 matplotlib.use("Agg")
 # An accidental broadcast is how one axis gets mistaken for another.
 jax.config.update("jax_numpy_rank_promotion", "raise")
+
+# Most of the suite's time is compilation. Workers and subprocesses share what they compile.
+for name, value in {
+    "jax_compilation_cache_dir": str(Path(__file__).parent.parent / ".jax_cache"),
+    "jax_persistent_cache_min_compile_time_secs": 0.1,
+}.items():
+    jax.config.update(name, type(value)(os.environ.setdefault(name.upper(), str(value))))
+# Tracing makes millions of objects that live on, and the collector would keep walking them.
+gc.set_threshold(100_000, 20, 100)
 
 _COMPILATIONS = []
 jax.monitoring.register_event_duration_secs_listener(

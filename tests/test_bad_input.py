@@ -8,6 +8,8 @@ import pytest
 import jaxbandits as jb
 from jaxbandits import envs, policies, priors
 
+pytestmark = pytest.mark.quick_compile
+
 TWO = envs.Bernoulli([0.2, 0.7])
 UCB = policies.UCB1()
 Sweep = jb.Sweep

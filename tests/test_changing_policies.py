@@ -212,6 +212,7 @@ def test_beta_thompson_flips_a_coin_before_it_remembers():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", FORGETFUL, ids=repr)
+@pytest.mark.quick_compile
 def test_contract(policy):
     jb.check_policy(policy)
     with jax.enable_x64():

@@ -15,6 +15,8 @@ from jaxbandits.engine.lanes import TrialFunction, rows
 from jaxbandits.engine.lanes.interpreter import Lanes
 from jaxbandits.engine.lanes.rules import RULES, has_only
 
+pytestmark = pytest.mark.engine
+
 OPTIONS = dict(CPU.options)
 
 

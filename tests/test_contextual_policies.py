@@ -228,12 +228,14 @@ def test_equal_arms_share_the_pulls_when_feedback_never_comes(policy):
     ],
     ids=repr,
 )
+@pytest.mark.quick_compile
 def test_policies_keep_the_protocol(policy, env):
     jb.check_policy(policy, env)
 
 
 @slow
 @pytest.mark.parametrize("policy", [policies.LinTS(learn_noise=True), FEATURE_POLICIES[-1]])
+@pytest.mark.quick_compile
 def test_float64_mode_agrees(policy):
     def regrets():
         return jb.simulate(policy, envs.Logistic(3, 4), horizon=40, trials=512).final_regret

@@ -18,6 +18,8 @@ from jaxbandits.study import cli
 from jaxbandits.study.study_file import read_study
 from support import ROOT
 
+pytestmark = pytest.mark.quick_compile
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXPERIMENTS = ROOT / "experiments"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

@@ -85,10 +85,12 @@ def test_regret_matches_plain_numpy(policy, reward, scores):
     ],
     ids=repr,
 )
+@pytest.mark.quick_compile
 def test_contract(policy):
     jb.check_policy(policy)
 
 
+@pytest.mark.quick_compile
 def test_fixed_keeps_the_contract_apart_from_symmetry():
     jb.check_policy(policies.Fixed(1), symmetric=False)
 

@@ -13,6 +13,8 @@ import programs
 from jaxbandits.engine.backend import ACCELERATOR, CPU, PLAIN
 from jaxbandits.engine.lanes import TrialFunction, rows
 
+pytestmark = pytest.mark.engine
+
 WIDTH = 16
 EXAMPLES = int(os.environ.get("JAXBANDITS_PROGRAMS", 6))  # raise it for a new release of JAX
 

@@ -12,6 +12,8 @@ from jax import lax
 from jaxbandits.engine.backend import CPU
 from jaxbandits.engine.lanes import Lanes, TrialFunction
 
+pytestmark = pytest.mark.engine
+
 WIDTH = 8
 
 

@@ -296,6 +296,7 @@ def test_only_what_the_policy_reads_is_stored():
     ],
     ids=["delay", "nested", "random"],
 )
+@pytest.mark.quick_compile
 def test_contract(env, x64):
     with jax.enable_x64(x64):
         jb.check_environment(env, policies.UCB1())

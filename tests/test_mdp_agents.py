@@ -222,12 +222,14 @@ CONTRACTS = [
 ]
 
 
+@pytest.mark.quick_compile
 def test_every_agent_meets_the_contract_below():
     assert {type(agent).__name__ for agent, *_ in CONTRACTS} == set(AGENTS)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("agent", "length", "horizon"), CONTRACTS, ids=str)
+@pytest.mark.quick_compile
 def test_agents_keep_the_contract_and_their_defaults_scale(agent, length, horizon):
     jb.check_policy(agent, small_mdp(1, length), horizon=horizon)
     small, large = (

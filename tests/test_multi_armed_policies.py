@@ -178,6 +178,7 @@ EVERY_POLICY = [
 
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", EVERY_POLICY, ids=name)
+@pytest.mark.quick_compile
 def test_contract(policy):
     jb.check_policy(policy)
 

@@ -13,6 +13,8 @@ import jaxbandits as jb
 from jaxbandits import envs, policies
 from support import accelerator_settings
 
+pytestmark = pytest.mark.engine
+
 THREE = envs.Bernoulli([0.2, 0.7, 0.5])
 
 

@@ -14,6 +14,8 @@ from jaxbandits import envs, policies, priors
 from own_code import Swap
 from support import assert_rate
 
+pytestmark = pytest.mark.engine
+
 THREE = envs.Bernoulli([0.2, 0.7, 0.5])
 SMALL = {"horizon": 5, "trials": 3}
 KEY = jax.random.key(0)

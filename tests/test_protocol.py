@@ -36,6 +36,7 @@ def test_own_index_sees_one_trial():
     assert (own.final_regret == built_in.final_regret).mean() > 0.95
 
 
+@pytest.mark.quick_compile
 def test_own_code_keeps_the_contract():
     jb.check_policy(Boltzmann())
     jb.check_environment(Swap(20))
@@ -52,6 +53,7 @@ def test_own_code_keeps_the_contract():
     ],
     ids=repr,
 )
+@pytest.mark.quick_compile
 def test_built_in_environments_keep_the_contract(env):
     jb.check_environment(env)
 

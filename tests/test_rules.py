@@ -22,6 +22,7 @@ DRAWN = envs.Gaussian(priors.Normal(0, 1), arms=10)
 LEARNERS = [policies.Thompson(), policies.UCB1(), policies.EpsilonGreedy()]
 
 
+@pytest.mark.engine
 def test_1_regret_is_the_summed_gap_whatever_the_rewards():
     result = jb.simulate(policies.Fixed(0), THREE, horizon=1000, trials=5)
     np.testing.assert_allclose(result.final_regret, 500, rtol=1e-7)
@@ -29,6 +30,7 @@ def test_1_regret_is_the_summed_gap_whatever_the_rewards():
     assert result.final_reward.std() > 0
 
 
+@pytest.mark.engine
 def test_1_regret_is_against_the_best_arm_of_each_step():
     result = jb.simulate(policies.Fixed(0), Swap(50), horizon=100, trials=3)
     steps = result.data["step"].values
@@ -37,6 +39,7 @@ def test_1_regret_is_against_the_best_arm_of_each_step():
 
 
 @pytest.mark.parametrize("policy", [*LEARNERS, policies.Greedy()], ids=repr)
+@pytest.mark.engine
 def test_2_arm_order_never_matters(policy):
     orders = jb.Sweep([[0.1, 0.1, 0.9], [0.9, 0.1, 0.1]])
     result = jb.simulate(policy, envs.Bernoulli(orders), horizon=60, trials=20_000)
@@ -44,6 +47,7 @@ def test_2_arm_order_never_matters(policy):
 
 
 @pytest.mark.parametrize("policy", LEARNERS, ids=repr)
+@pytest.mark.engine
 def test_3_a_trial_depends_on_its_seed_and_number_only(policy, monkeypatch):
     def regrets(trials, env=DRAWN, **options):
         return jb.simulate(policy, env, horizon=700, trials=trials, seed=5, **options).final_regret
@@ -59,12 +63,14 @@ def test_3_a_trial_depends_on_its_seed_and_number_only(policy, monkeypatch):
     assert len(np.unique(many)) > 4990
 
 
+@pytest.mark.engine
 def test_3_curves_do_not_depend_on_the_thread_count(monkeypatch):
     first = jb.simulate(policies.UCB1(), DRAWN, horizon=200, trials=9000)
     monkeypatch.setattr(backend.Backend, "threads", lambda self: 7)
     assert jb.simulate(policies.UCB1(), DRAWN, horizon=200, trials=9000).data.identical(first.data)
 
 
+@pytest.mark.engine
 def test_3_every_bit_of_the_seed_counts():
     def rewards(seed):
         return tuple(
@@ -74,6 +80,7 @@ def test_3_every_bit_of_the_seed_counts():
     assert len({reward for seed in (0, 1, 2**32, 2**62) for reward in rewards(seed)}) == 8
 
 
+@pytest.mark.engine
 def test_4_policies_meet_the_same_problems_and_noise():
     results = jb.compare({"ts": LEARNERS[0], "ucb": LEARNERS[1]}, DRAWN, horizon=50, trials=9)
     ts, ucb = (result.trajectory(7) for result in results.values())
@@ -199,6 +206,7 @@ class Paying(Swap):
         (policies.Uniform(), Paying(pay=0.5), "its spec rules out"),
     ],
 )
+@pytest.mark.engine
 def test_8_a_nan_or_an_impossible_step_is_an_error(policy, env, cause):
     with pytest.raises(ValueError, match=cause):
         jb.simulate(policy, env, horizon=20, trials=10)
@@ -228,6 +236,7 @@ def test_9_the_users_settings_are_left_alone():
     subprocess.run([sys.executable, "-c", SETTINGS_SCRIPT], check=True)
 
 
+@pytest.mark.quick_compile
 def test_float64_mode_agrees():
     with jax.enable_x64():
         result = jb.simulate(policies.Thompson(), THREE, horizon=100, trials=2000)
@@ -236,6 +245,7 @@ def test_float64_mode_agrees():
     assert np.isclose(result.final_regret, single.final_regret, rtol=1e-6).mean() > 0.99
 
 
+@pytest.mark.engine
 def test_the_accelerators_settings_give_the_same_trials(monkeypatch):
     def run():
         policy = policies.UCB1(jb.Sweep([0.5, 2]))

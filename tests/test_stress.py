@@ -1,6 +1,5 @@
 """Properties that hold for every built-in, in every pairing and at the edges."""
 
-import dataclasses
 import os
 
 import jax
@@ -16,11 +15,42 @@ from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.recorders import Statistics
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.builder import built_ins
+from support import accelerator_settings
 
 PAIRS, WORLDS = catalogue.pairs(), catalogue.environments()
 # Running every pair takes about half an hour; without this, each policy runs on a seeded choice.
 ALL_PAIRS = bool(os.environ.get("JAXBANDITS_ALL_PAIRS"))
 each_policy = pytest.mark.parametrize("name", PAIRS)
+pytestmark = pytest.mark.quick_compile
+
+EVERY = set(WORLDS)
+MDPS = {name for name, env in WORLDS.items() if not env.is_bandit}
+EPISODIC = {"RiverSwim", "DeepSea", "RandomMDP", "TabularMDP"}
+CONTEXTUAL = {"Contexts", "Linear", "Logistic", "Wheel", "Classification", "Replay"}
+NO_SCALE = {"Poisson", "Exponential"}
+UNBOUNDED = NO_SCALE | {"Gaussian", "StudentT", "RandomWalk", "Linear", "Wheel", "RandomMDP"}
+# The environments that a policy must run on; it must refuse the others. Unlisted ones run on all.
+MUST_RUN = {
+    f"{module}.{name}": worlds
+    for module, names, worlds in [
+        ("policies", "UCB1 HoeffdingUCB MOSS Gittins KnowledgeGradient", EVERY - NO_SCALE),
+        ("policies", "GaussianUCB EnsembleSampling DiscountedUCB CusumUCB", EVERY - NO_SCALE),
+        ("policies", "DiscountedThompson SlidingWindowUCB SlidingWindowThompson", EVERY - NO_SCALE),
+        ("policies", "UCB1Tuned UCBV BootstrapThompson Exp3 TsallisINF", EVERY - UNBOUNDED),
+        ("policies", "BayesOptimal", EVERY - UNBOUNDED),
+        ("policies", "KLUCB IMED", EVERY - {"StudentT"}),
+        ("policies", "ForgetReplaced", {"Replaced"}),
+        ("policies", "PerContext", {"Contexts"}),
+        ("policies", "LinUCB LinTS LinEpsilonGreedy NeuralLinear NeuralEpsilonGreedy", CONTEXTUAL),
+        ("policies", "LogisticTS", CONTEXTUAL - UNBOUNDED),
+        ("mdp", "QLearning Sarsa QPlusU PSRL BayesUCB BAMCP", MDPS),
+        ("mdp", "MonteCarlo ParameterPerturbation", EPISODIC),
+        ("mdp", "UCBQLearning UCBVI RLSVI", EPISODIC - {"RandomMDP"}),
+        ("mdp", "RMax UCRL2 MBIEEB BEB", MDPS - {"RandomMDP"}),
+        ("mdp", "BayesAdaptive", {"SparseMDP"}),
+    ]
+    for name in names.split()
+}
 
 
 def assert_invariants(policy, env, horizon, trials=5):
@@ -37,11 +67,10 @@ def assert_invariants(policy, env, horizon, trials=5):
 
 
 def is_refused(policy, env, horizon):
-    """With a reason, and before anything compiles."""
+    """Before anything compiles. Any other error fails the test."""
     try:
         jax.eval_shape(lambda key: jb.rollout(policy, env, key, horizon=horizon), jax.random.key(0))
-    except ValueError as error:
-        assert len(str(error).split()) > 5  # noqa: PT017
+    except jb.RefusalError:
         return True
     return False
 
@@ -52,6 +81,13 @@ def test_the_catalogue_is_complete():
 
     assert set(PAIRS) == classes("Policy")
     assert {env.type_name() for env in WORLDS.values()} == classes("Environment") - {"envs.Wrapper"}
+
+
+@pytest.mark.slow
+@each_policy
+def test_no_built_in_repeats_a_draw(name):
+    cell = trial.prepare(*PAIRS[name], 10)
+    Plan([cell], range(1), Statistics()).groups[0].tile.require_fresh_draws(name)
 
 
 def test_every_built_in_survives_being_saved():
@@ -65,7 +101,9 @@ def test_every_built_in_survives_being_saved():
 def test_every_pair_is_refused_or_keeps_the_invariants(name):
     policy = PAIRS[name][0]
     horizon = min(catalogue.longest_horizon(policy), 10 if "Optimal" in name else 40)
-    suitable = [env for env in WORLDS.values() if not is_refused(policy, env, horizon)]
+    running = [world for world, env in WORLDS.items() if not is_refused(policy, env, horizon)]
+    assert set(running) == MUST_RUN.get(name, EVERY)
+    suitable = [WORLDS[world] for world in running]
     rng = np.random.default_rng(list(name.encode()))
     for number in rng.permutation(len(suitable))[: None if ALL_PAIRS else 1]:
         assert_invariants(policy, suitable[number], horizon)
@@ -108,13 +146,12 @@ def test_every_built_in_lowers_for_cuda(policy, env, monkeypatch):
     "name",
     ["UCB1", "Exp3", "Thompson", "DiscountedUCB", "SlidingWindowUCB", "LinUCB", "PerContext"],
 )
-def test_the_accelerators_settings_agree_with_the_cpus(name, monkeypatch):
+def test_the_accelerators_settings_agree_with_the_cpus(name):
     policy, env = PAIRS[f"policies.{name}"]
     size = {"horizon": 40, "trials": 300, "record": [40]}
     expected = jb.simulate(policy, envs.Delayed(env, 2), **size).final_regret
-    settings = dataclasses.replace(backend.ACCELERATOR, options=backend.CPU.options)
-    monkeypatch.setattr(backend, "backend_for", lambda device: settings)
-    found = jb.simulate(policy, envs.Delayed(env, 2), **size).final_regret
+    with accelerator_settings():
+        found = jb.simulate(policy, envs.Delayed(env, 2), **size).final_regret
     assert np.isclose(found, expected, rtol=1e-4).mean() > 0.95  # rounding may part a few
 
 
@@ -136,7 +173,9 @@ PLAIN = [name for name, (_, env) in PAIRS.items() if type(env).__name__ in PLAIN
 def test_edges(name):
     policy = PAIRS[name][0]
     for edge, (env, horizon) in EDGES.items():
-        if not is_refused(policy, env, horizon):
+        refused = is_refused(policy, env, horizon)
+        assert refused == (type(env).__name__ not in MUST_RUN.get(name, EVERY)), edge
+        if not refused:
             result = assert_invariants(policy, env, horizon, trials=1)
             assert edge not in ("one arm", "equal means") or result.final_regret == 0
 
