@@ -46,6 +46,11 @@ class Policy(Component, abc.ABC):
             return ready.evolve(_spec=ready.spec.evolve(horizon=Whole(horizon)))
         return ready
 
+    def among(self, available: Array) -> Self:
+        """This bound policy, and those inside it, with `spec.available` set for one choice."""
+        inner = with_members(self, Policy, lambda p: p if p._spec is None else p.among(available))
+        return inner.evolve(_spec=self.spec.evolve(available=available))
+
     def prepare(self) -> Self:
         """Refuse a `self.spec` that does not suit, and fill in defaults with `self.evolve`.
 
@@ -70,8 +75,18 @@ class Policy(Component, abc.ABC):
         return None
 
     def probabilities(self, state: PyTree, context: PyTree) -> Array:
-        """Each arm's chance under `select`. Only tuning by gradient needs it."""
-        raise NotImplementedError
+        """Each arm's chance under `select`, for metrics and for tuning by gradient."""
+        raise RefusalError(
+            f"{type(self).__name__} does not give its chances: write probabilities(state, context)."
+        )
+
+    def done(self, state: PyTree) -> Array | None:
+        """Whether the trial stops here, for good. None for a policy that never stops."""
+        return None
+
+    def recommend(self, state: PyTree) -> PyTree:
+        """The action that it holds to be best. None leaves it to the highest sample mean."""
+        return None
 
     def report(self, state: PyTree) -> dict[str, Array]:
         """More results for a finished trial, each a scalar or shape `[arms]`, by name."""

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxbandits.core.component import Component
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Integer, PyTree, Real, Reals, static
+from jaxbandits.core.fields import Integer, PyTree, Real, Reals, derived, static
 
 POSITIVE_FAMILIES = ("poisson", "exponential")  # their noise shrinks as the mean nears 0
 
@@ -34,6 +34,8 @@ class Spec(Component):
         prior_mean, prior_std: of the mean rewards, over all arms, where each trial draws its own.
         feature_mean, feature_std: of the features, over all steps and arms; one, or one a feature.
         linear: whether a mean reward, or its logit, is an inner product of weights and features.
+        available: where the environment masks arms, which ones may be chosen at this step, as
+            booleans `[arms]`, in `select`, `note` and `probabilities`. Otherwise None.
     """
 
     arms: int = static()
@@ -52,6 +54,7 @@ class Spec(Component):
     feature_mean: Reals = dataclasses.field(default=None, kw_only=True)
     feature_std: Reals = dataclasses.field(default=None, kw_only=True)
     linear: bool = dataclasses.field(default=False, kw_only=True)
+    available: PyTree = derived()
 
     def __post_init__(self) -> None:
         super().__post_init__()
