@@ -14,9 +14,11 @@ from jaxbandits.core.random import Rng
 
 T = TypeVar("T")
 Point = Callable[[Array], Array]
+Index = tuple[Array, ...]  # into the leading axes of a table
 
 _LONGEST_SCAN = 32  # more weights than this are searched by groups
 _GROUP = 16
+_LONGEST_READ = 8  # a longer row of running totals is searched by halving
 _barrier = jax.jit(lax.optimization_barrier)
 
 
@@ -35,22 +37,26 @@ def barrier_call(arrays: T) -> T:
         return _barrier(arrays)
 
 
-def take(values: ArrayLike, arm: Array) -> Array:
-    """`values[arm]`; a scalar stands for every arm."""
+def take(values: ArrayLike, index: Array | Index) -> Array:
+    """`values[index]`, in the form that the engine batches best. A scalar stands for every arm."""
     values = jnp.asarray(values)
     if values.ndim == 0:
         return values
-    return lax.dynamic_index_in_dim(values, arm, keepdims=False, allow_negative_indices=False)
+    index = index if isinstance(index, tuple) else (index,)
+    rest = values.shape[len(index) :]
+    corner = [*(jnp.asarray(i, jnp.int32) for i in index), *(jnp.int32(0) for _ in rest)]
+    sizes = (1,) * len(index) + rest
+    return lax.dynamic_slice(values, corner, sizes, allow_negative_indices=False).reshape(rest)
 
 
-def put(values: Array, arm: Array, value: ArrayLike) -> Array:
-    """`values` with `value` at `arm`. An arm out of range changes nothing."""
-    return values.at[arm].set(value, mode="drop", wrap_negative_indices=False)
+def put(values: Array, index: Array | Index, value: ArrayLike) -> Array:
+    """`values` with `value` at `index`. An index out of range changes nothing."""
+    return values.at[index].set(value, mode="drop", wrap_negative_indices=False)
 
 
-def add(values: Array, arm: Array, amount: ArrayLike) -> Array:
-    """`values` with `amount` added at `arm`. An arm out of range changes nothing."""
-    return values.at[arm].add(amount, mode="drop", wrap_negative_indices=False)
+def add(values: Array, index: Array | Index, amount: ArrayLike) -> Array:
+    """`values` with `amount` added at `index`. An index out of range changes nothing."""
+    return values.at[index].add(amount, mode="drop", wrap_negative_indices=False)
 
 
 def argmax(scores: Array, rng: Rng) -> Array:
@@ -71,6 +77,22 @@ def choose(weights: Array, rng: Rng) -> Array:
     return _locate(once(weights), lambda total: rng.fork("choose").uniform() * total)[0]
 
 
+def search(ends: Array, row: Index, position: Array) -> Array:
+    """How many of the running totals in `ends[row]` a position has passed.
+
+    It is `choose` for weights that never change, and so are added up beforehand.
+    """
+    count, found = ends.shape[-1], jnp.int32(0)
+    if count == 0:
+        return found
+    if count <= _LONGEST_READ:
+        return _passed(list(take(ends, row)), position)[0]
+    for bit in reversed(range(count.bit_length())):
+        further = jnp.minimum(found + 2**bit, count)
+        found = once(jnp.where(position >= take(ends, (*row, further - 1)), further, found))
+    return found
+
+
 def _locate(weights: Array, point: Point) -> tuple[Array, Array]:
     """Lay the weights end to end: which one covers `point(total)`, and how far into it that is."""
     size = len(weights)
@@ -89,6 +111,11 @@ def _scan(weights: list[Array], point: Point) -> tuple[Array, Array]:
     position = point(ends[-1])
     if jnp.issubdtype(position.dtype, jnp.floating):  # rounding must not carry it past the end
         position = jnp.minimum(position, ends[-1] * (1 - jnp.finfo(position.dtype).eps))
+    return _passed(ends, position)
+
+
+def _passed(ends: list[Array], position: Array) -> tuple[Array, Array]:
+    """How many of the rising `ends` a position has passed, and by how far the last of them."""
     index, start = jnp.int32(0), jnp.zeros_like(position)
     for passed, end in enumerate(ends, 1):
         before = position < end

@@ -62,7 +62,7 @@ class Tally(NamedTuple):
         return self.relative_total / jnp.maximum(self.counts, 1).astype(float)
 
 
-class Scatter(NamedTuple):
+class VarianceTally(NamedTuple):
     """A `Tally`, and each arm's sum of squared deviations from its mean, by Welford's method."""
 
     tally: Tally
@@ -75,17 +75,17 @@ class Scatter(NamedTuple):
         unknown = spec.reward_range is None and spec.family not in _SMOOTH_FAMILIES
         return cls(Tally.empty(spec), deviations, jnp.zeros(()) if unknown else None)
 
-    def add(self, arm: Array, reward: Array, spec: Spec) -> "Scatter":
+    def add(self, arm: Array, reward: Array, spec: Spec) -> "VarianceTally":
         before, after = self.tally, self.tally.add(arm, reward, spec)
         if self.deviations is None:
-            return Scatter(after, None, self.jump)
+            return VarianceTally(after, None, self.jump)
         count = arms.take(before.counts, arm).astype(float)
         mean = arms.take(before.relative_total, arm) / jnp.maximum(count, 1)
         surprise, jump = (reward - after.origin) - mean, self.jump
         if jump is not None:
             jump = jnp.maximum(jump, jnp.where(count > 0, abs(surprise), 0))
         term = surprise**2 * (count / (count + 1))
-        return Scatter(after, self.deviations.plus_at(arm, term), jump)
+        return VarianceTally(after, self.deviations.plus_at(arm, term), jump)
 
     def cautious_squares(self, spec: Spec) -> Array:
         """`squares`, but at least what two rare rewards would add.

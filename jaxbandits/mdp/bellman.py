@@ -63,14 +63,14 @@ def backward(backup: Callable[[Reals, Any], Reals], final: Reals, steps: int) ->
     return np.stack(rows[::-1])
 
 
-class Sweeps(NamedTuple):
+class Iterate(NamedTuple):
     """Where relative value iteration stands."""
 
     values: Reals  # less their largest, so that they keep their precision
     change: Reals  # what one more backup would add to each
     count: Any
 
-    def settled(self, tolerance: Real) -> Any:
+    def converged(self, tolerance: Real) -> Any:
         """Whether all values now change alike, to within `tolerance` or rounding."""
         return self.change.max() - self.change.min() <= tolerance + self.rounding()
 
@@ -85,7 +85,7 @@ class Sweeps(NamedTuple):
 
 def converge(
     backup: Backup, values: Reals, tolerance: Real, limit: Any, damping: float = DAMPING
-) -> Sweeps:
+) -> Iterate:
     """Relative value iteration, until the span of a sweep's change is within `tolerance`.
 
     Adding a constant to `backup`'s argument must add one constant to all of its result.
@@ -95,15 +95,15 @@ def converge(
     def change_of(values: Reals) -> Reals:
         return stored(stored(backup(values)).max(-1) - values)
 
-    def turn(last: Sweeps) -> Sweeps:
+    def turn(last: Iterate) -> Iterate:
         values = last.values + damping * last.change
         values = stored(values - values.max())
-        return Sweeps(values, change_of(values), last.count + 1)
+        return Iterate(values, change_of(values), last.count + 1)
 
-    def going(last: Sweeps) -> Any:
-        return ~last.settled(tolerance) & (last.count < limit)
+    def going(last: Iterate) -> Any:
+        return ~last.converged(tolerance) & (last.count < limit)
 
-    return repeat(going, turn, Sweeps(values, change_of(values), xp.int32(0)))
+    return repeat(going, turn, Iterate(values, change_of(values), xp.int32(0)))
 
 
 def optimistic_expectation(transitions: Reals, radii: Reals, values: Reals) -> Reals:

@@ -142,14 +142,14 @@ def solve(expect: bellman.Backup, rewards: Reals, discount: Real, tolerance: Rea
 
     last = bellman.converge(backup, 0 * relative[:, 0], slack, SWEEPS)
     _require(
-        settled := last.settled(slack),
+        converged := last.converged(slack),
         f"Value iteration has not settled after {SWEEPS:,} sweeps. The optimal average reward "
         "depends on the starting state, or the MDP mixes very slowly: use episodes, or a discount "
         "further from 1",
     )
-    action_values = xp.where(settled, backup(last.values) - last.gain, np.nan)
+    action_values = xp.where(converged, backup(last.values) - last.gain, np.nan)
     if discount is None:
-        return Plan(action_values, xp.where(settled, low + last.gain, np.nan)[()])
+        return Plan(action_values, xp.where(converged, low + last.gain, np.nan)[()])
     return Plan(action_values + (low + last.gain) / (1 - discount))
 
 

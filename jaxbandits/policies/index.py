@@ -13,7 +13,7 @@ from jaxbandits.core.fields import PyTree
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
-from jaxbandits.core.tally import Scatter, Tally
+from jaxbandits.core.tally import Tally, VarianceTally
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,18 +40,18 @@ class IndexPolicy(Policy):
     def index(self, stats: ArmStats) -> Array:
         """Each arm's index, shape `[arms]`."""
 
-    def _squares(self, state: Scatter) -> Array:
+    def _squares(self, state: VarianceTally) -> Array:
         """What `ArmStats.variance` is taken from."""
         return state.squares
 
     def init(self, rng: Rng) -> PyTree:
-        return (Scatter if self.uses_variance else Tally).empty(self.spec)
+        return (VarianceTally if self.uses_variance else Tally).empty(self.spec)
 
     def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
-        tally = state.tally if isinstance(state, Scatter) else state
+        tally = state.tally if isinstance(state, VarianceTally) else state
         count, t = (jnp.maximum(n, 1).astype(float) for n in (tally.counts, tally.t))
         relative = tally.relative_mean
-        variance = self._squares(state) / count if isinstance(state, Scatter) else None
+        variance = self._squares(state) / count if isinstance(state, VarianceTally) else None
         scores = self.index(
             ArmStats(tally.origin + relative, count, t, relative, rng.fork("index"), variance)
         )

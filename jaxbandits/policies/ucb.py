@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxbandits.core.fields import PyTree, Real, Reals, derived
 from jaxbandits.core.random import Rng
-from jaxbandits.core.tally import Scatter, Tally
+from jaxbandits.core.tally import Tally, VarianceTally
 from jaxbandits.policies.index import ArmStats, IndexPolicy
 
 
@@ -152,9 +152,9 @@ class GaussianUCB(IndexPolicy):
         return self.evolve(noise_std=assumed_noise(self, "give noise_std, or learn_noise=True"))
 
     def init(self, rng: Rng) -> PyTree:
-        return (Scatter if self.learn_noise else Tally).empty(self.spec)
+        return (VarianceTally if self.learn_noise else Tally).empty(self.spec)
 
-    def _squares(self, state: Scatter) -> Array:
+    def _squares(self, state: VarianceTally) -> Array:
         return state.cautious_squares(self.spec)
 
     def index(self, stats: ArmStats) -> Array:

@@ -16,7 +16,7 @@ from jaxbandits.core.spec import Spec
 from jaxbandits.priors.base import Prior, on_host
 
 
-class Outcomes(NamedTuple):
+class BinaryCounts(NamedTuple):
     """Each arm's counts, int32 `[arms]`."""
 
     successes: Array
@@ -50,46 +50,46 @@ class Beta(Prior):
         spec.require_bounded(self, "use priors.Normal, or leave the prior out")
         return super().bind(spec)
 
-    def init(self) -> Outcomes:
+    def init(self) -> BinaryCounts:
         none = jnp.zeros(self.spec.arms, jnp.int32)
-        return Outcomes(none, none)
+        return BinaryCounts(none, none)
 
-    def update(self, belief: Outcomes, arm: Array, reward: Array, rng: Rng) -> Outcomes:
+    def update(self, belief: BinaryCounts, arm: Array, reward: Array, rng: Rng) -> BinaryCounts:
         if self.spec.family == "bernoulli":
             success = reward > 0
         else:
             low, high = self.spec.reward_range
             success = rng.uniform() * (high - low) < reward - low
         won = success.astype(jnp.int32)
-        return Outcomes(
+        return BinaryCounts(
             arms.add(belief.successes, arm, won), arms.add(belief.failures, arm, 1 - won)
         )
 
-    def posterior(self, belief: Outcomes) -> tuple[Array, Array]:
+    def posterior(self, belief: BinaryCounts) -> tuple[Array, Array]:
         """Each arm's (a, b)."""
         return self.a + belief.successes.astype(float), self.b + belief.failures.astype(float)
 
-    def scores(self, belief: Outcomes, rng: Rng) -> Array:
+    def scores(self, belief: BinaryCounts, rng: Rng) -> Array:
         return rng.logit_beta(*self.posterior(belief), smallest=jnp.minimum(self.a, self.b))
 
-    def sample(self, belief: Outcomes, rng: Rng) -> Array:
+    def sample(self, belief: BinaryCounts, rng: Rng) -> Array:
         return self._from_logit(self.scores(belief, rng))
 
-    def relative_sample(self, belief: Outcomes, rng: Rng) -> Array:
+    def relative_sample(self, belief: BinaryCounts, rng: Rng) -> Array:
         low, high = self.spec.reward_range
         return (high - low) * jax.nn.sigmoid(self.scores(belief, rng))
 
-    def quantile_scores(self, belief: Outcomes, tail: ArrayLike) -> Array:
+    def quantile_scores(self, belief: BinaryCounts, tail: ArrayLike) -> Array:
         return quantiles.logit_beta(*self.posterior(belief), tail)
 
-    def quantile(self, belief: Outcomes, tail: ArrayLike) -> Array:
+    def quantile(self, belief: BinaryCounts, tail: ArrayLike) -> Array:
         return self._from_logit(self.quantile_scores(belief, tail))
 
-    def posterior_spread(self, belief: Outcomes) -> tuple[Array, Array]:
+    def posterior_spread(self, belief: BinaryCounts) -> tuple[Array, Array]:
         a, b = self.posterior(belief)
         return jnp.log(a / b), jnp.sqrt(1 / a + 1 / b)
 
-    def after(self, belief: Outcomes) -> Self:
+    def after(self, belief: BinaryCounts) -> Self:
         prior, belief = on_host((self, belief))
         return type(self)(prior.a + belief.successes, prior.b + belief.failures)
 

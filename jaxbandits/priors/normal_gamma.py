@@ -13,7 +13,7 @@ from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals
 from jaxbandits.core.moments import Moments
 from jaxbandits.core.random import Rng
-from jaxbandits.core.tally import Scatter
+from jaxbandits.core.tally import VarianceTally
 from jaxbandits.priors.base import Prior, on_host
 
 
@@ -66,13 +66,13 @@ class NormalGamma(Prior):
     def support(self) -> tuple[float, float]:
         return -np.inf, np.inf
 
-    def init(self) -> Scatter:
-        return Scatter.empty(self.spec)
+    def init(self) -> VarianceTally:
+        return VarianceTally.empty(self.spec)
 
-    def update(self, belief: Scatter, arm: Array, reward: Array, rng: Rng) -> Scatter:
+    def update(self, belief: VarianceTally, arm: Array, reward: Array, rng: Rng) -> VarianceTally:
         return belief.add(arm, reward, self.spec)
 
-    def posterior(self, belief: Scatter) -> Parameters:
+    def posterior(self, belief: VarianceTally) -> Parameters:
         tally = belief.tally
         start, count = self.mean - tally.origin, self.count + tally.sizes
         tried = tally.counts > 0
@@ -83,27 +83,27 @@ class NormalGamma(Prior):
         rate = self._rate + (squares + prior_share * tally.sizes * surprise**2) / 2
         return Parameters(mean, count, self.shape + tally.sizes / 2, rate)
 
-    def scores(self, belief: Scatter, rng: Rng) -> Array:
+    def scores(self, belief: VarianceTally, rng: Rng) -> Array:
         mean, scale, df = self._student(belief)
         return jnp.where(scale < jnp.inf, mean + scale * student_draw(df, rng), jnp.inf)
 
-    def relative_sample(self, belief: Scatter, rng: Rng) -> Array:
+    def relative_sample(self, belief: VarianceTally, rng: Rng) -> Array:
         return self.scores(belief, rng)
 
-    def sample(self, belief: Scatter, rng: Rng) -> Array:
+    def sample(self, belief: VarianceTally, rng: Rng) -> Array:
         return belief.tally.origin + self.scores(belief, rng)
 
-    def quantile_scores(self, belief: Scatter, tail: ArrayLike) -> Array:
+    def quantile_scores(self, belief: VarianceTally, tail: ArrayLike) -> Array:
         mean, scale, df = self._student(belief)
         return jnp.where(scale < jnp.inf, mean + scale * quantiles.student(df, tail), jnp.inf)
 
-    def quantile(self, belief: Scatter, tail: ArrayLike) -> Array:
+    def quantile(self, belief: VarianceTally, tail: ArrayLike) -> Array:
         return belief.tally.origin + self.quantile_scores(belief, tail)
 
-    def posterior_spread(self, belief: Scatter) -> tuple[Array, Array]:
+    def posterior_spread(self, belief: VarianceTally) -> tuple[Array, Array]:
         return self._student(belief)[:2]
 
-    def after(self, belief: Scatter) -> Self:
+    def after(self, belief: VarianceTally) -> Self:
         origin, (mean, *others) = on_host((belief.tally.origin, self.posterior(belief)))
         return type(self)(origin + mean, *others)
 
@@ -115,7 +115,7 @@ class NormalGamma(Prior):
     def _rate(self) -> Reals:
         return 0.0 if self.rate is None else self.rate
 
-    def _student(self, belief: Scatter) -> tuple[Array, Array, Array]:
+    def _student(self, belief: VarianceTally) -> tuple[Array, Array, Array]:
         """The mean's centre, scale and degrees of freedom. The scale is infinite if improper."""
         mean, count, shape, rate = self.posterior(belief)
         # Two equal rewards leave a rate of 0, and so no doubt; waiting for more might never end.

@@ -13,7 +13,7 @@ from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, Reals, count_argument, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
-from jaxbandits.mdp import beliefs, tables
+from jaxbandits.mdp import bayes_adaptive
 from jaxbandits.mdp.agents.lookahead import LookaheadAgent
 from jaxbandits.mdp.spec import Observation
 
@@ -30,7 +30,7 @@ class BayesAdaptive(LookaheadAgent):
     reward_prior: priors.Prior | None = None
     rewards: Reals = None
     discount: Real = None
-    solution: beliefs.Solution = derived()
+    solution: bayes_adaptive.BeliefGraph = derived()
 
     def action_values(self, env: Environment, horizon: int) -> np.ndarray:
         """The Bayes-optimal value of each first action, `[positions, actions]`.
@@ -39,15 +39,15 @@ class BayesAdaptive(LookaheadAgent):
         """
         spec = env.spec().evolve(horizon=count_argument("horizon", horizon))
         agent = self.declared(spec)._with_priors()
-        solution, starts = beliefs.solve(agent._problem()), agent.spec.start
+        solution, starts = bayes_adaptive.solve(agent._problem()), agent.spec.start
         steps = np.sum(agent.discount ** np.arange(horizon))
         values = solution.action_values[solution.nodes[0]] * agent.unit + steps * agent.origin
         return values if starts is None else np.where(starts[:, None] > 0, values, np.nan)
 
     def prepare(self) -> Self:
         agent = self._with_priors()
-        solution = beliefs.solve(agent._problem())
-        advantages = beliefs.advantages(solution.action_values)
+        solution = bayes_adaptive.solve(agent._problem())
+        advantages = bayes_adaptive.advantages(solution.action_values)
         return agent.evolve(solution=solution._replace(action_values=advantages))
 
     def init(self, rng: Rng) -> Array:
@@ -63,10 +63,10 @@ class BayesAdaptive(LookaheadAgent):
             low, high = self.spec.reward_range
             outcome = 2 * outcome + (rng.uniform() * (high - low) < feedback.reward - low)
         edge = (self._node(state, feedback.context), feedback.action, outcome)
-        return tables.read(self.solution.beliefs, edge).astype(jnp.int32)
+        return arms.take(self.solution.beliefs, edge).astype(jnp.int32)
 
     def _node(self, belief: Array, seen: Observation) -> Array:
-        return tables.read(self.solution.nodes, (belief, self.spec.position(seen)))
+        return arms.take(self.solution.nodes, (belief, self.spec.position(seen)))
 
     def _with_priors(self) -> Self:
         if self.spec.terminates:
@@ -83,7 +83,7 @@ class BayesAdaptive(LookaheadAgent):
         )
         return super().prepare()
 
-    def _problem(self) -> beliefs.Problem:
+    def _problem(self) -> bayes_adaptive.BayesAdaptiveMDP:
         spec, prior = self.spec, self.reward_model
         shape = (spec.states, spec.arms, spec.width)
         if self.rewards is None:
@@ -93,7 +93,7 @@ class BayesAdaptive(LookaheadAgent):
             rewards = (spec.reward_range - self.origin) / self.unit
         else:
             signals, rewards = np.ones((*shape[:2], 1)), self.rewards[..., None]
-        return beliefs.Problem(
+        return bayes_adaptive.BayesAdaptiveMDP(
             spec,
             np.broadcast_to(self.concentration, shape),
             signals,

@@ -10,7 +10,6 @@ from jaxbandits.core import arms
 from jaxbandits.core.fields import Real, Reals, static
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
-from jaxbandits.mdp import tables
 from jaxbandits.mdp.agents.base import discounted_steps
 from jaxbandits.mdp.agents.lookahead import LookaheadAgent
 from jaxbandits.mdp.agents.planning import Experience
@@ -22,7 +21,7 @@ _ROLLOUT_DISCOUNT = 0.95
 _EXPLORATION = 0.25  # of the range of a simulation's return
 
 
-class Memory(NamedTuple):
+class SearchState(NamedTuple):
     experience: Experience
     rollout_values: Array  # Q-learning's, from the real steps: [states, actions]
 
@@ -35,7 +34,7 @@ class Tree(NamedTuple):
     children: Array  # [nodes, actions * outcomes]; 0 for none
 
 
-class Walk(NamedTuple):
+class Simulation(NamedTuple):
     """One simulation. The last three are its path, `[depth]`."""
 
     children: Array
@@ -46,7 +45,7 @@ class Walk(NamedTuple):
     rewards: Array
 
 
-class Draw(NamedTuple):
+class SampledMDP(NamedTuple):
     """One MDP from the posterior."""
 
     transitions: Array
@@ -91,20 +90,20 @@ class BAMCP(LookaheadAgent):
         self.require("simulations", lambda n: n >= least, f"must try each of the {least} actions")
         return super().prepare()
 
-    def init(self, rng: Rng) -> Memory:
-        return Memory(self.no_experience(), jnp.zeros((self.spec.states, self.spec.arms)))
+    def init(self, rng: Rng) -> SearchState:
+        return SearchState(self.no_experience(), jnp.zeros((self.spec.states, self.spec.arms)))
 
-    def select(self, state: Memory, context: Observation, rng: Rng) -> Array:
+    def select(self, state: SearchState, context: Observation, rng: Rng) -> Array:
         return arms.argmax(self.search(state, context, rng), rng)
 
-    def update(self, state: Memory, feedback: Feedback, rng: Rng) -> Memory:
+    def update(self, state: SearchState, feedback: Feedback, rng: Rng) -> SearchState:
         values, pair = state.rollout_values, (feedback.context.state, feedback.action)
-        ahead = _ROLLOUT_DISCOUNT * tables.read(values, (feedback.next_context.state,)).max()
-        error = (feedback.reward - self.origin) / self.unit + ahead - tables.read(values, pair)
-        values = tables.increase(values, pair, arms.once(_ROLLOUT_STEP_SIZE * error))
-        return Memory(self.observe(state.experience, feedback, rng), values)
+        ahead = _ROLLOUT_DISCOUNT * arms.take(values, (feedback.next_context.state,)).max()
+        error = (feedback.reward - self.origin) / self.unit + ahead - arms.take(values, pair)
+        values = arms.add(values, pair, arms.once(_ROLLOUT_STEP_SIZE * error))
+        return SearchState(self.observe(state.experience, feedback, rng), values)
 
-    def search(self, state: Memory, context: Observation, rng: Rng) -> Array:
+    def search(self, state: SearchState, context: Observation, rng: Rng) -> Array:
         """Each action's mean simulated return, in units of the reward range."""
         spec, experience = self.spec, state.experience
         depth = jnp.clip(spec.horizon - experience.t, 1, self.depth).astype(jnp.int32)
@@ -114,22 +113,22 @@ class BAMCP(LookaheadAgent):
             own = arms.once(rng.fold(number))
             known = self.rewards is not None
             rewards = self.rewards if known else self.sample_rewards(experience, own)[..., None]
-            draw = arms.once(Draw(self.sample_transitions(experience, own), rewards))
+            draw = arms.once(SampledMDP(self.sample_transitions(experience, own), rewards))
 
-            def descend(level: Array, walk: Walk) -> Walk:
+            def descend(level: Array, walk: Simulation) -> Simulation:
                 here, step = own.at(level).fork("walk"), (context.step + level) % spec.steps
                 now = spec.state_at(step, walk.position)
-                values = tables.read(state.rollout_values, (now,))
+                values = arms.take(state.rollout_values, (now,))
                 action = self._act(tree, walk.node, values, depth - level, here)
                 position, outcome, reward = self._move(draw, expected, step, (now, action), here)
                 edge = (walk.node, action * self._outcomes + outcome)
                 inside = walk.node < len(tree.visits)
-                child = tables.read(walk.children, edge)
+                child = arms.take(walk.children, edge)
                 fresh = number + 1  # its first visit comes next, and it then has no children
                 grows = inside & (child == 0) & (walk.node != fresh)
                 child = arms.once(jnp.where(grows, fresh, child))
-                return Walk(
-                    tables.write(walk.children, edge, child),
+                return Simulation(
+                    arms.put(walk.children, edge, child),
                     jnp.where(inside & (child > 0), child, len(tree.visits)),
                     position,
                     arms.put(walk.nodes, level, walk.node),
@@ -138,7 +137,9 @@ class BAMCP(LookaheadAgent):
                 )
 
             blank, root = jnp.zeros(self.depth, jnp.int32), jnp.int32(0)
-            walk = Walk(tree.children, root, spec.position(context), blank, blank, blank * 0.0)
+            walk = Simulation(
+                tree.children, root, spec.position(context), blank, blank, blank * 0.0
+            )
             return self._back_up(tree, lax.fori_loop(root, depth, descend, walk), depth)
 
         shape = (self.simulations + 1, spec.arms)
@@ -156,7 +157,7 @@ class BAMCP(LookaheadAgent):
         return self.spec.width * self._restarts * (2 if self.rewards is None else 1)
 
     def _act(self, tree: Tree, node: Array, rollout_values: Array, left: Array, rng: Rng) -> Array:
-        visits, means = (tables.read(table, (node,)) for table in (tree.visits, tree.means))
+        visits, means = (arms.take(table, (node,)) for table in (tree.visits, tree.means))
         sizes = visits.astype(float)
         usual = _EXPLORATION * discounted_steps(self.discount, left)
         c = usual if self.c is None else self.c / self.unit
@@ -167,37 +168,37 @@ class BAMCP(LookaheadAgent):
         return arms.once(arms.argmax(scores, rng))
 
     def _move(
-        self, draw: Draw, expected: Array, step: Array, pair: tables.Index, rng: Rng
+        self, draw: SampledMDP, expected: Array, step: Array, pair: arms.Index, rng: Rng
     ) -> tuple[Array, Array, Array]:
         """The next position, the number of what the agent would observe, and the mean reward."""
         spec = self.spec
-        position = outcome = arms.once(arms.choose(tables.read(draw.transitions, pair), rng))
-        reward = arms.once(tables.read(draw.rewards, (*pair, position)))
+        position = outcome = arms.once(arms.choose(arms.take(draw.transitions, pair), rng))
+        reward = arms.once(arms.take(draw.rewards, (*pair, position)))
         if spec.episode_length is not None:
             over, start = step == spec.steps - 1, arms.choose(spec.start, rng.fork("start"))
             position = jnp.where(over, start, position)
             outcome = outcome * self._restarts + jnp.where(over, start, 0) % self._restarts
         if self.rewards is None:
-            outcome = 2 * outcome + self._pleases(reward, expected, pair, rng.fork("reward"))
+            outcome = 2 * outcome + self._is_high(reward, expected, pair, rng.fork("reward"))
         return *arms.once((position, outcome)), reward
 
-    def _pleases(self, mean: Array, expected: Array, pair: tables.Index, rng: Rng) -> Array:
-        """The half of a simulated reward's range that it falls in."""
+    def _is_high(self, mean: Array, expected: Array, pair: arms.Index, rng: Rng) -> Array:
+        """Whether a simulated reward is a success, or under a Normal prior beats its mean."""
         prior = self.reward_model
         if isinstance(prior, priors.Normal):
             noise = prior.noise_std / self.unit * rng.normal()
-            return mean + noise > tables.read(expected, pair)
+            return mean + noise > arms.take(expected, pair)
         low, high = self.spec.reward_range
         return rng.uniform() * (high - low) < mean * self.unit + (self.origin - low)
 
-    def _back_up(self, tree: Tree, walk: Walk, depth: Array) -> Tree:
+    def _back_up(self, tree: Tree, walk: Simulation, depth: Array) -> Tree:
         def credit(back: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             visits, means, later = carry
             node, action, reward = (arms.take(log, depth - 1 - back) for log in walk[3:])
             edge, total = (node, action), arms.once(reward + self.discount * later)
-            count, mean = tables.read(visits, edge) + 1, tables.read(means, edge)
+            count, mean = arms.take(visits, edge) + 1, arms.take(means, edge)
             mean = arms.once(mean + (total - mean) / count)
-            return tables.write(visits, edge, count), tables.write(means, edge, mean), total
+            return arms.put(visits, edge, count), arms.put(means, edge, mean), total
 
         first = (tree.visits, tree.means, jnp.zeros(()))
         visits, means, _ = lax.fori_loop(jnp.int32(0), depth, credit, first)

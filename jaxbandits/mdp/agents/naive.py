@@ -11,8 +11,7 @@ from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
-from jaxbandits.mdp import tables
-from jaxbandits.mdp.agents.values import Estimates, ValueAgent
+from jaxbandits.mdp.agents.values import QTable, ValueAgent
 from jaxbandits.mdp.spec import Observation
 from jaxbandits.policies import selection
 
@@ -51,8 +50,8 @@ class DitheringAgent(ValueAgent):
             return prepared.evolve(epsilon=0.0 if self.optimistic else 0.1)
         return prepared
 
-    def choose(self, table: Estimates, row: tables.Index, rng: Rng) -> Array:
-        values = tables.read(table.values, row)
+    def choose(self, table: QTable, row: arms.Index, rng: Rng) -> Array:
+        values = arms.take(table.values, row)
         if self.temperature is not None:
             return selection.softmax(values, self.temperature, rng)
         if self.noise is not None:
@@ -60,8 +59,8 @@ class DitheringAgent(ValueAgent):
         return selection.epsilon_greedy(values, self.epsilon, rng)
 
 
-def q_learning_update(agent: ValueAgent, table: Estimates, feedback: Feedback) -> Estimates:
-    best = jnp.max(tables.read(table.values, agent.next_row(feedback)))
+def q_learning_update(agent: ValueAgent, table: QTable, feedback: Feedback) -> QTable:
+    best = jnp.max(arms.take(table.values, agent.next_row(feedback)))
     entry = (*agent.row(feedback.context), feedback.action)
     return agent.learn(table, entry, agent.target(feedback, best))
 
@@ -69,18 +68,18 @@ def q_learning_update(agent: ValueAgent, table: Estimates, feedback: Feedback) -
 class QLearning(DitheringAgent):
     """The target is r + discount max Q(s', .) (Watkins 1989). See `DitheringAgent`."""
 
-    def init(self, rng: Rng) -> Estimates:
-        return self.first_estimates()
+    def init(self, rng: Rng) -> QTable:
+        return self.first_table()
 
-    def select(self, state: Estimates, context: Observation, rng: Rng) -> Array:
+    def select(self, state: QTable, context: Observation, rng: Rng) -> Array:
         return self.choose(state, self.row(context), rng)
 
-    def update(self, state: Estimates, feedback: Feedback, rng: Rng) -> Estimates:
+    def update(self, state: QTable, feedback: Feedback, rng: Rng) -> QTable:
         return q_learning_update(self, state, feedback)
 
 
 class Commitment(NamedTuple):
-    table: Estimates
+    table: QTable
     action: Array  # the one whose value the last target used
     binding: Array  # False after a restart
 
@@ -92,7 +91,7 @@ class Sarsa(DitheringAgent):
     """
 
     def init(self, rng: Rng) -> Commitment:
-        return Commitment(self.first_estimates(), jnp.int32(0), jnp.bool_(False))
+        return Commitment(self.first_table(), jnp.int32(0), jnp.bool_(False))
 
     def select(self, state: Commitment, context: Observation, rng: Rng) -> Array:
         return jnp.where(
@@ -102,7 +101,7 @@ class Sarsa(DitheringAgent):
     def update(self, state: Commitment, feedback: Feedback, rng: Rng) -> Commitment:
         row = self.next_row(feedback)
         action = arms.once(self.choose(state.table, row, rng).astype(jnp.int32))
-        target = self.target(feedback, tables.read(state.table.values, (*row, action)))
+        target = self.target(feedback, arms.take(state.table.values, (*row, action)))
         table = self.learn(state.table, (*self.row(feedback.context), feedback.action), target)
         after = feedback.next_context
         binding = after.step > 0 if self.spec.episode_length else after.state == after.reached
@@ -112,7 +111,7 @@ class Sarsa(DitheringAgent):
 class Episode(NamedTuple):
     """The estimates, and each step of the episode so far."""
 
-    table: Estimates
+    table: QTable
     states: Array
     actions: Array
     rewards: Array
@@ -138,7 +137,7 @@ class MonteCarlo(DitheringAgent):
 
     def init(self, rng: Rng) -> Episode:
         blank = jnp.zeros(self.spec.steps, jnp.int32)
-        return Episode(self.first_estimates(), blank, blank, blank.astype(float))
+        return Episode(self.first_table(), blank, blank, blank.astype(float))
 
     def select(self, state: Episode, context: Observation, rng: Rng) -> Array:
         return self.choose(state.table, self.row(context), rng)
@@ -148,7 +147,7 @@ class MonteCarlo(DitheringAgent):
         latest = (seen.state, feedback.action, feedback.reward)
         history = jax.tree.map(lambda log, x: arms.put(log, seen.step, x), state[1:], latest)
 
-        def credit(back: Array, carry: tuple[Estimates, Array]) -> tuple[Estimates, Array]:
+        def credit(back: Array, carry: tuple[QTable, Array]) -> tuple[QTable, Array]:
             (table, later), step = carry, jnp.int32(steps - 1) - back
             visited, action, reward = (arms.take(log, step) for log in history)
             total = arms.once(reward + self.discount * later)

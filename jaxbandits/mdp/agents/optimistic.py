@@ -14,7 +14,7 @@ from jaxbandits.core import arms
 from jaxbandits.core.fields import Integer, Real, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
-from jaxbandits.mdp import bellman, tables
+from jaxbandits.mdp import bellman
 from jaxbandits.mdp.agents.planning import Empirical, Experience, Knowledge, PlanningAgent
 
 
@@ -157,7 +157,7 @@ class UCRL2(BonusAgent, VisitTimed):
             return super().is_due(state, feedback)
         row = (feedback.next_context.state,)
         visits, before, values = (
-            tables.read(self.by_pair(table), row)
+            arms.take(self.by_pair(table), row)
             for table in (state.experience.rewards.counts, state.schedule, state.plan)
         )
         return jnp.any((values == values.max()) & (visits - before >= jnp.maximum(before, 1)))

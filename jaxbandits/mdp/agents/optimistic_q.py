@@ -12,10 +12,9 @@ from jaxbandits.core.fields import Real, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
-from jaxbandits.mdp import tables
 from jaxbandits.mdp.agents.base import Agent
 from jaxbandits.mdp.agents.naive import q_learning_update
-from jaxbandits.mdp.agents.values import Estimates, ValueAgent
+from jaxbandits.mdp.agents.values import QTable, ValueAgent
 from jaxbandits.mdp.spec import Observation
 from jaxbandits.policies.units import larger
 
@@ -55,17 +54,17 @@ class QPlusU(ValueAgent):
         span = 0.0 if self.spec.mean_range is None else self.span
         return super().prepare().evolve(c=math.sqrt(2) * larger(span, 2 * noise))
 
-    def init(self, rng: Rng) -> Estimates:
-        return self.first_estimates()
+    def init(self, rng: Rng) -> QTable:
+        return self.first_table()
 
-    def select(self, state: Estimates, context: Observation, rng: Rng) -> Array:
+    def select(self, state: QTable, context: Observation, rng: Rng) -> Array:
         assert state.counts is not None
-        values, counts = (tables.read(x, self.row(context)) for x in (state.values, state.counts))
+        values, counts = (arms.take(x, self.row(context)) for x in (state.values, state.counts))
         sizes = arms.once(counts.astype(float))
         bonus = self.c * jnp.sqrt(jnp.log(jnp.maximum(sizes.sum(), 1))) * lax.rsqrt(sizes)
         return arms.argmax(jnp.where(counts == 0, jnp.inf, values - values.max() + bonus), rng)
 
-    def update(self, state: Estimates, feedback: Feedback, rng: Rng) -> Estimates:
+    def update(self, state: QTable, feedback: Feedback, rng: Rng) -> QTable:
         return q_learning_update(self, state, feedback)
 
 
@@ -126,7 +125,7 @@ class UCBQLearning(Agent):
         spec, seen, after = self.spec, feedback.context, feedback.next_context
         steps, pairs = float(spec.steps), float(spec.width * spec.arms)
         entry = (seen.step, spec.position(seen), feedback.action)
-        old: Bounds = jax.tree.map(lambda column: tables.read(column, entry), state)
+        old: Bounds = jax.tree.map(lambda column: arms.take(column, entry), state)
         n = old.counts.astype(float) + 1
         rate = (steps + 1) / (steps + n)
         ahead = jnp.where(after.step == 0, 0, jnp.minimum(self._row(state, after).max(), steps))
@@ -147,7 +146,7 @@ class UCBQLearning(Agent):
         target = (feedback.reward - self.low) / self.span + ahead + bonus
         change = arms.once(rate * (target - old.values.value - old.values.residue))
         new = arms.once(new._replace(values=old.values.plus(change)))
-        return jax.tree.map(lambda column, x: tables.write(column, entry, x), state, new)
+        return jax.tree.map(lambda column, x: arms.put(column, entry, x), state, new)
 
     def _row(self, state: Bounds, seen: Observation) -> Array:
-        return tables.read(state.values.value, (seen.step, self.spec.position(seen)))
+        return arms.take(state.values.value, (seen.step, self.spec.position(seen)))

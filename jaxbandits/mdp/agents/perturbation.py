@@ -10,7 +10,6 @@ from jaxbandits.core import arms
 from jaxbandits.core.fields import PyTree, Real
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
-from jaxbandits.mdp import tables
 from jaxbandits.mdp.agents.base import Agent
 from jaxbandits.mdp.spec import Observation
 
@@ -80,7 +79,7 @@ class ParameterPerturbation(Agent):
         return Attempt(search, zero)
 
     def select(self, state: Attempt, context: Observation, rng: Rng) -> Array:
-        own, noise = (tables.read(table, (context.state,)) for table in state.search[:2])
+        own, noise = (arms.take(table, (context.state,)) for table in state.search[:2])
         return arms.argmax(own + self.std * noise, rng)
 
     def update(self, state: Attempt, feedback: Feedback, rng: Rng) -> Attempt:

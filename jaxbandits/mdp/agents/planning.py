@@ -12,7 +12,7 @@ from jaxbandits.core.fields import PyTree, Real
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback, Spec
 from jaxbandits.core.tally import Tally
-from jaxbandits.mdp import bellman, tables
+from jaxbandits.mdp import bellman
 from jaxbandits.mdp.agents.base import Agent
 from jaxbandits.mdp.spec import Observation
 
@@ -60,7 +60,7 @@ class ModelAgent(Agent):
         reached = self.spec.position_reached(feedback.next_context)
         entry = (feedback.context.state, feedback.action, reached)
         return Experience(
-            tables.increase(experience.transitions, entry, 1),
+            arms.add(experience.transitions, entry, 1),
             self.next_belief(experience.rewards, self.pair_of(feedback), feedback.reward, rng),
             experience.t + 1,
         )
@@ -133,7 +133,7 @@ class PlanningAgent(ModelAgent):
         return Knowledge(experience, plan, None if self.episodic else self.first_schedule())
 
     def select(self, state: Knowledge, context: Observation, rng: Rng) -> Array:
-        values = tables.read(state.plan, (context.step, self.spec.position(context)))
+        values = arms.take(state.plan, (context.step, self.spec.position(context)))
         return arms.argmax(values, rng)
 
     def update(self, state: Knowledge, feedback: Feedback, rng: Rng) -> Knowledge:

@@ -10,12 +10,11 @@ from jaxbandits.core import arms
 from jaxbandits.core.fields import PyTree, Real, derived
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
-from jaxbandits.mdp import tables
 from jaxbandits.mdp.agents.base import Agent, discounted_steps
 from jaxbandits.mdp.spec import Observation
 
 
-class Estimates(NamedTuple):
+class QTable(NamedTuple):
     """Tables `[steps, positions, actions]`, or `[1, states, actions]` if one serves all steps."""
 
     values: Array
@@ -82,7 +81,7 @@ class ValueAgent(Agent):
         """The most rewards that a value sums, where one table serves all steps."""
         return jnp.inf
 
-    def first_estimates(self) -> Estimates:
+    def first_table(self) -> QTable:
         spec = self.spec
         shape = (spec.steps, spec.width) if self.timed else (1, spec.states)
         start = self.initial_value
@@ -94,17 +93,17 @@ class ValueAgent(Agent):
             )
             start = self.steady_reward * discounted_steps(self.discount, left)
         values = jnp.broadcast_to(jnp.asarray(start, float), (*shape, spec.arms))
-        return Estimates(
+        return QTable(
             values,
             None if self.decay is None else jnp.zeros_like(values),
             jnp.zeros(values.shape, jnp.int32) if self.counts_updates else None,
         )
 
-    def row(self, seen: Observation) -> tables.Index:
+    def row(self, seen: Observation) -> arms.Index:
         """Where the tables keep the current state."""
         return (seen.step, self.spec.position(seen)) if self.timed else (jnp.int32(0), seen.state)
 
-    def next_row(self, feedback: Feedback) -> tables.Index:
+    def next_row(self, feedback: Feedback) -> arms.Index:
         """Where they keep the state that the next value is read from."""
         after = feedback.next_context
         return self.row(after if self.timed else after._replace(state=after.reached))
@@ -113,15 +112,15 @@ class ValueAgent(Agent):
         goes_on = jnp.minimum(feedback.next_context.step, 1) if self.timed else 1
         return feedback.reward + self.discount * goes_on * next_value
 
-    def learn(self, table: Estimates, entry: tables.Index, target: Array) -> Estimates:
+    def learn(self, table: QTable, entry: arms.Index, target: Array) -> QTable:
         """One update of the entry (step, position, action)."""
-        old: PyTree = jax.tree.map(lambda column: tables.read(column, entry), table)
+        old: PyTree = jax.tree.map(lambda column: arms.take(column, entry), table)
         count = None if old.counts is None else old.counts + 1
         if self.decay is None:
-            new = Estimates(old.values + self.step_size * (target - old.values), None, count)
+            new = QTable(old.values + self.step_size * (target - old.values), None, count)
         else:
             updates = old.counts.astype(float) + 1 + self.head_start
             rate = self.step_size * jnp.exp(-self.decay * jnp.log(updates))
             error = (target - old.values) - old.residues
-            new = Estimates(*Sum(old.values, old.residues).plus(arms.once(rate * error)), count)
-        return jax.tree.map(lambda column, x: tables.write(column, entry, x), table, arms.once(new))
+            new = QTable(*Sum(old.values, old.residues).plus(arms.once(rate * error)), count)
+        return jax.tree.map(lambda column, x: arms.put(column, entry, x), table, arms.once(new))

@@ -14,9 +14,9 @@ from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals, derived
 from jaxbandits.core.memory import require_memory
 from jaxbandits.core.random import Rng
-from jaxbandits.mdp import bellman, planners, tables
+from jaxbandits.mdp import bellman, planners
 from jaxbandits.mdp.envs.base import MDP, Place
-from jaxbandits.mdp.envs.outcomes import Outcomes, locate, thresholds
+from jaxbandits.mdp.envs.outcomes import Outcomes, thresholds
 from jaxbandits.mdp.spec import MDPSpec
 
 _TOLERANCE = 1e-13  # of value iteration, as a share of the rewards' range
@@ -100,22 +100,22 @@ class FixedMDP(MDP):
 
     def first_state(self, rng: Rng) -> Array:
         lookup = self.lookup
-        return arms.take(lookup.start_states, locate(lookup.start_ends, (), rng.uniform()))
+        return arms.take(lookup.start_states, arms.search(lookup.start_ends, (), rng.uniform()))
 
     def move(self, place: Place, action: Array, rng: Rng) -> tuple[Array, Array]:
         lookup, pair = self.lookup, (place.seen.state, action)
-        outcome = locate(lookup.ends, pair, rng.uniform())
-        reached = tables.read(lookup.successors, (*pair, outcome))
-        reward = tables.read(lookup.rewards, (*pair, outcome))
+        outcome = arms.search(lookup.ends, pair, rng.uniform())
+        reached = arms.take(lookup.successors, (*pair, outcome))
+        reward = arms.take(lookup.rewards, (*pair, outcome))
         if lookup.noise is not None:
-            reward += tables.read(lookup.noise, pair) * rng.normal()
+            reward += arms.take(lookup.noise, pair) * rng.normal()
         return arms.once(reached.astype(jnp.int32)), reward
 
     def gaps(self, state: Place) -> Array:
-        return tables.read(self.lookup.gaps, (state.seen.step, state.seen.state))
+        return arms.take(self.lookup.gaps, (state.seen.step, state.seen.state))
 
     def expected_rewards(self, state: Place) -> Array:
-        value = tables.read(self.lookup.values, (state.seen.step, state.seen.state))
+        value = arms.take(self.lookup.values, (state.seen.step, state.seen.state))
         return value - self.gaps(state)
 
     # Cached, so that the cells of a sweep solve the model once, and share its large tables.

@@ -1,16 +1,10 @@
-"""A model as a short list of outcomes for each state and action, and draws from such lists."""
+"""A model as a short list of outcomes for each state and action."""
 
 from typing import NamedTuple, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxbandits.core import arms
 from jaxbandits.core.fields import Reals
-from jaxbandits.mdp import tables
-
-_LONGEST_SCAN = 8  # a longer list is searched by halving
 
 
 class Outcomes(NamedTuple):
@@ -54,20 +48,5 @@ class Outcomes(NamedTuple):
 
 
 def thresholds(probabilities: Reals) -> Reals:
-    """Where each outcome but the last ends, when they are laid end to end."""
+    """Where each outcome but the last ends, when they are laid end to end: for `arms.search`."""
     return probabilities.cumsum(-1)[..., :-1]
-
-
-def locate(ends: Array, row: tables.Index, point: Array) -> Array:
-    """The outcome that a uniform `point` falls in, given the `thresholds` in `ends[row]`."""
-    count, found = ends.shape[-1], jnp.int32(0)
-    if count == 0:
-        return found
-    if count <= _LONGEST_SCAN:
-        return sum(((point >= end).astype(jnp.int32) for end in tables.read(ends, row)), found)
-    for bit in reversed(range(count.bit_length())):
-        further = jnp.minimum(found + 2**bit, count)
-        found = arms.once(
-            jnp.where(point >= tables.read(ends, (*row, further - 1)), further, found)
-        )
-    return found

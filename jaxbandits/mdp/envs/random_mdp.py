@@ -11,16 +11,16 @@ from jaxbandits.core import arms
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, static
 from jaxbandits.core.random import Rng
-from jaxbandits.mdp import bellman, planners, tables
+from jaxbandits.mdp import bellman, planners
 from jaxbandits.mdp.envs.base import MDP, Length, Place
-from jaxbandits.mdp.envs.outcomes import locate, thresholds
+from jaxbandits.mdp.envs.outcomes import thresholds
 from jaxbandits.mdp.spec import MDPSpec
 from jaxbandits.priors.base import declared_prior
 
 _TOLERANCE = 0.0  # value iteration goes on until only rounding is left
 
 
-class Problem(NamedTuple):
+class DrawnModel(NamedTuple):
     ends: Array  # [states, actions, states - 1]: the running sums of each row of transitions
     rewards: Array  # [states, actions]
     action_values: Array  # [steps, states, actions], less `offset`
@@ -76,7 +76,7 @@ class RandomMDP(MDP):
             **declared_prior(self.reward_prior),
         )
 
-    def draw(self, rng: Rng) -> Problem:
+    def draw(self, rng: Rng) -> DrawnModel:
         shape = (self.states, self.actions)
         transitions = priors.Dirichlet(self.concentration).draw(rng, (*shape, self.states))
         rewards = self.reward_prior.draw(rng, (self.states * self.actions,)).reshape(shape)
@@ -97,12 +97,12 @@ class RandomMDP(MDP):
                 steps,
             )
             offset = level * jnp.arange(steps, 0, -1)
-        return Problem(thresholds(transitions), rewards, action_values, offset)
+        return DrawnModel(thresholds(transitions), rewards, action_values, offset)
 
     def move(self, place: Place, action: Array, rng: Rng) -> tuple[Array, Array]:
         problem, pair = place.problem, (place.seen.state, action)
-        reached = arms.once(locate(problem.ends, pair, rng.uniform()))
-        return reached, tables.read(problem.rewards, pair) + self.noise_std * rng.normal()
+        reached = arms.once(arms.search(problem.ends, pair, rng.uniform()))
+        return reached, arms.take(problem.rewards, pair) + self.noise_std * rng.normal()
 
     def gaps(self, state: Place) -> Array:
         values = arms.once(self._relative_values(state))
@@ -112,4 +112,4 @@ class RandomMDP(MDP):
         return self._relative_values(state) + arms.take(state.problem.offset, state.seen.step)
 
     def _relative_values(self, place: Place) -> Array:
-        return tables.read(place.problem.action_values, (place.seen.step, place.seen.state))
+        return arms.take(place.problem.action_values, (place.seen.step, place.seen.state))

@@ -11,7 +11,7 @@ from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.policies.changing.memory import Discounting, Forgetful, Sliding
 from jaxbandits.policies.thompson import Thompson
-from jaxbandits.priors.beta import Outcomes
+from jaxbandits.priors.beta import BinaryCounts
 
 
 class ForgetfulThompson(Forgetful):
@@ -45,7 +45,9 @@ class ForgetfulThompson(Forgetful):
             return self.rule.select(tally, context, rng)
         won = tally.relative_total
         lost = tally.sizes - won
-        return self.rule.select(Outcomes(jnp.maximum(won, 0), jnp.maximum(lost, 0)), context, rng)
+        return self.rule.select(
+            BinaryCounts(jnp.maximum(won, 0), jnp.maximum(lost, 0)), context, rng
+        )
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
         model, reward = self.rule.model, feedback.reward

@@ -176,9 +176,9 @@ def _mode(mean: Array, variance: Array, y: Array) -> Array:
         change = arms.once((mean + variance * slope - score) / (1 + variance * curvature))
         return count + 1, score + change, change
 
-    def unsettled(carry: tuple[Array, Array, Array]) -> Array:
+    def unconverged(carry: tuple[Array, Array, Array]) -> Array:
         count, score, change = carry
         return (count < _NEWTON_STEPS) & (abs(change) > _NEWTON_TOLERANCE * (1 + abs(score)))
 
     start = (jnp.int32(0), jnp.zeros_like(mean), jnp.ones_like(mean))
-    return lax.while_loop(unsettled, improve, start)[1]
+    return lax.while_loop(unconverged, improve, start)[1]

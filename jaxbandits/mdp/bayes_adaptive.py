@@ -12,7 +12,7 @@ _LONGEST = 10_000  # steps
 _TIE = 1e-12
 
 
-class Problem(NamedTuple):
+class BayesAdaptiveMDP(NamedTuple):
     """An outcome is a next position and a signal, which is the reward's if that is learned."""
 
     spec: MDPSpec
@@ -22,7 +22,7 @@ class Problem(NamedTuple):
     discount: float
 
 
-class Solution(NamedTuple):
+class BeliefGraph(NamedTuple):
     """A belief is a set of counts. A node is a belief and a position that can go with it."""
 
     action_values: np.ndarray  # [nodes, actions]
@@ -40,7 +40,7 @@ class _Level(NamedTuple):
     beliefs: int
 
 
-def solve(problem: Problem) -> Solution:
+def solve(problem: BayesAdaptiveMDP) -> BeliefGraph:
     """Optimal action values at every belief that can arise within the horizon."""
     spec, levels = problem.spec, _enumerate(problem)
     first_belief = np.cumsum([0] + [level.beliefs for level in levels])
@@ -59,7 +59,7 @@ def solve(problem: Problem) -> Solution:
         nodes[first_belief[t] + level.belief, level.position] = own
         columns.append(values)
         edges.append(first_belief[t + 1] + level.children.reshape(len(values), spec.arms, -1))
-    return Solution(np.concatenate(columns[::-1]), np.concatenate(edges[::-1]), nodes)
+    return BeliefGraph(np.concatenate(columns[::-1]), np.concatenate(edges[::-1]), nodes)
 
 
 def advantages(action_values: np.ndarray) -> np.ndarray:
@@ -68,7 +68,7 @@ def advantages(action_values: np.ndarray) -> np.ndarray:
     return gaps * (-gaps > _TIE * abs(action_values).max(1, keepdims=True))
 
 
-def _enumerate(problem: Problem) -> list[_Level]:
+def _enumerate(problem: BayesAdaptiveMDP) -> list[_Level]:
     spec, levels, total = problem.spec, [], 0
     actions, width, signals = problem.rewards.shape[1:]
     split, fan = problem.concentration.size, actions * width * signals
