@@ -268,7 +268,7 @@ def test_a_ring_returns_any_record_exactly(x64):
 def test_gradients_flow_through_a_delay():
     def estimate(mean):
         env = Delayed(envs.Gaussian([mean]), 3)
-        run = jb.rollout(policies.Greedy(step_size=0.5), env, jax.random.key(0), horizon=5)
+        run = jb.rollout(policies.Greedy(0, step_size=0.5), env, jax.random.key(0), horizon=5)
         return run.policy_state.value[0]
 
     assert jax.jit(jax.grad(estimate))(1.0) == 0.75
