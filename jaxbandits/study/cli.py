@@ -1,5 +1,6 @@
 """The command line."""
 
+import contextlib
 import dataclasses
 import datetime
 import inspect
@@ -62,7 +63,8 @@ def run(
         results = run_comparison(study.jobs, True, progress)
     except SimulationError as error:
         figures = {k: v for k, v in study.figures.items() if v.policy not in error.failures}
-        _write(error.results, folder, dataclasses.replace(study, figures=figures))
+        with contextlib.suppress(RefusalError):  # a figure may need a sweep that has no results
+            _write(error.results, folder, dataclasses.replace(study, figures=figures))
         causes = " ".join(f"{name!r} failed. {cause}" for name, cause in error.failures.items())
         raise ValueError(f"{causes} Correct that and run this again: the rest is kept.") from None
     _write(results, folder, study)
