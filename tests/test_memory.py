@@ -103,7 +103,7 @@ def test_a_step_that_would_never_end_is_refused():
 
 
 def test_a_sweep_over_shapes_holds_only_the_programs_in_use(monkeypatch):
-    monkeypatch.setattr(program, "_PROGRAMS", cache.Cache(1, lambda _: 0))
+    monkeypatch.setattr(program, "_PROGRAMS", cache.Cache(2, lambda _: 0))
     env = envs.Bernoulli(jb.Sweep([[0.5] * arms for arms in (2, 3, 4)]))
     plan, alive = Job(Setup(policies.Fixed(0), env, 1, 1, 0), None).plan, weakref.WeakSet()
     for block in plan.blocks():

@@ -13,9 +13,10 @@ from jaxbandits.core.digest import digest, table_digest
 from jaxbandits.engine import backend as backends
 from jaxbandits.engine import placement
 from jaxbandits.engine.block import Block
+from jaxbandits.engine.cache import Cache
 from jaxbandits.engine.ledger import Cell
 from jaxbandits.engine.paused import Paused
-from jaxbandits.engine.program import Program, dtypes_by_size, flatten, program_for, rows_for
+from jaxbandits.engine.program import Program, cache_for, dtypes_by_size, flatten, rows_for
 from jaxbandits.engine.recorders import Recorder
 from jaxbandits.engine.tile import Tile
 from jaxbandits.engine.tracing import Shapes, tile_for
@@ -40,6 +41,7 @@ class Group(NamedTuple):
     cells: np.ndarray
     trials: range
     most_tiles: int  # in a block, so that its records stay small
+    programs: Cache[Program]
 
     @property
     def tiles_a_cell(self) -> int:
@@ -56,7 +58,8 @@ class Group(NamedTuple):
 
     def program_for(self, tiles: int) -> Program:
         """Looked up when it is needed, so that a sweep over shapes does not hold them all."""
-        return program_for(self.shapes, self.tile, self.rows_for(tiles), self.devices)
+        key = (self.tile, self.rows_for(tiles), self.devices)
+        return self.programs.get(key, lambda: Program(self.shapes, *key))
 
     def rows_for(self, tiles: int) -> int:
         return rows_for(self.tile, min(tiles, self.most_tiles), len(self.devices))
@@ -120,14 +123,17 @@ class Plan:
 
         self.groups: list[Group] = []
         self._group_of = np.empty(len(cells), int)
-        for (layout, *_), numbers in members.items():
-            tile = traced(layout, recorder, self.backend, self.x64)
+        tiles = [traced(layout, recorder, self.backend, self.x64) for layout, *_ in members]
+        programs = cache_for(len(set(tiles)))
+        for tile, ((layout, *_), numbers) in zip(tiles, members.items(), strict=True):
             most = max(
                 _RECORD_BYTES[tile.backend.side_by_side] // (tile.record_bytes * recorded), 1
             )
             self._group_of[numbers] = len(self.groups)
             own = np.array(numbers)
-            self.groups.append(Group(tile, layout.leaves, self.devices, own, trials, most))
+            self.groups.append(
+                Group(tile, layout.leaves, self.devices, own, trials, most, programs)
+            )
         self.threads = min(group.tile.backend.threads() for group in self.groups)
         self.queued = self.threads * _QUEUED_A_THREAD
 

@@ -161,9 +161,14 @@ def rows_for(tile: Tile, tiles: int, devices: int) -> int:
     return min(most, grain * math.ceil(needed / grain))
 
 
+def _new_cache(entries: int) -> Cache[Program]:
+    return Cache(entries, lambda program: program.tile.fingerprint.constant_bytes)
+
+
 # Each takes about 20 MB, and some hundreds of the 65,530 mappings that Linux allows a process.
-_PROGRAMS: Cache[Program] = Cache(48, lambda program: program.tile.fingerprint.constant_bytes)
+_PROGRAMS = _new_cache(48)
 
 
-def program_for(shapes: Shapes, tile: Tile, rows: int, devices: tuple[Any, ...]) -> Program:
-    return _PROGRAMS.get((tile, rows, devices), lambda: Program(shapes, tile, rows, devices))
+def cache_for(programs: int) -> Cache[Program]:
+    """The process's, unless a job has more programs than it holds, and would only flush it."""
+    return _PROGRAMS if programs <= _PROGRAMS.entries else _new_cache(1)
