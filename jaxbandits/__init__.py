@@ -1,15 +1,19 @@
 """A fast simulator of exploration algorithms, on JAX."""
 
 from jaxbandits import envs, mdp, policies, priors, theory
+from jaxbandits.core import spaces
 from jaxbandits.core.arms import argmax, choose
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import static
+from jaxbandits.core.metric import Metric
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
+from jaxbandits.core.rollout import rollout
 from jaxbandits.core.spec import Feedback, Spec
+from jaxbandits.core.step import Step
 from jaxbandits.core.sweep import Sweep
-from jaxbandits.core.trial import bind, rollout
+from jaxbandits.core.trial import bind
 from jaxbandits.core.version import VERSION as __version__
 from jaxbandits.engine.backend import plain_backend
 from jaxbandits.results.result import Comparison, Result, load
@@ -24,12 +28,14 @@ __all__ = [
     "ContractError",
     "Environment",
     "Feedback",
+    "Metric",
     "Policy",
     "RefusalError",
     "Result",
     "Rng",
     "SimulationError",
     "Spec",
+    "Step",
     "Sweep",
     "Tuning",
     "__version__",
@@ -49,6 +55,7 @@ __all__ = [
     "refine",
     "rollout",
     "simulate",
+    "spaces",
     "static",
     "theory",
     "tune",

@@ -9,9 +9,9 @@ from pathlib import Path
 import jaxbandits as jb
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
-MODULES = [jb, jb.priors, jb.envs, jb.policies, jb.theory, jb.mdp]
+MODULES = [jb, jb.priors, jb.envs, jb.policies, jb.theory, jb.mdp, jb.spaces]
 # Classes whose methods users call or write. The others' methods only carry out the protocol.
-WITH_METHODS = ["Comparison", "Environment", "Policy", "Prior", "Result", "Rng", "Sweep"]
+WITH_METHODS = ["Comparison", "Environment", "Metric", "Policy", "Prior", "Result", "Rng", "Sweep"]
 
 
 def signature(value):

@@ -19,7 +19,7 @@ from benchmarks.harness import print_table, spaced_means, timed
 from jaxbandits.core.trial import prepare
 from jaxbandits.engine import backend
 from jaxbandits.engine.plan import Plan
-from jaxbandits.engine.recorders import Statistics
+from jaxbandits.metrics.selection import Statistics
 
 H100 = """
 platform_name: "CUDA"

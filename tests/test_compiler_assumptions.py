@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jaxbandits as jb
 from benchmarks import catalogue
-from jaxbandits.core import trial
 from jaxbandits.engine.backend import ACCELERATOR, CPU
 from jaxbandits.engine.lanes import TrialFunction, rows
 from jaxbandits.engine.lanes.interpreter import Lanes
@@ -87,7 +87,5 @@ def test_the_rules_know_every_parameter_that_built_ins_meet(name):
                 yield from unknown(inner)
 
     policy, env = catalogue.pairs()[name]
-    jaxpr = jax.make_jaxpr(lambda key: trial.rollout(policy, env, key, horizon=9))(
-        jax.random.key(0)
-    )
+    jaxpr = jax.make_jaxpr(lambda key: jb.rollout(policy, env, key, horizon=9))(jax.random.key(0))
     assert not set(unknown(jaxpr))

@@ -10,7 +10,7 @@ import jaxbandits as jb
 from jaxbandits import envs, policies, priors
 from jaxbandits.core import trial
 from jaxbandits.engine.plan import Plan
-from jaxbandits.engine.recorders import Statistics
+from jaxbandits.metrics.selection import Statistics
 from support import assert_mean, assert_rate, assert_same_mean
 
 MUSHROOM = [[[0, 0], [5, 5]], [[0, 0], [5, -35]]]

@@ -7,13 +7,14 @@ from support import ROOT
 MAY_IMPORT = {
     "core": "",
     "priors": "core",
-    "envs": "core priors",
+    "metrics": "core",
+    "envs": "core priors metrics",
     "theory": "core priors envs",
     "policies": "core priors theory",
     "mdp": "core priors policies",
     "engine": "core",
-    "results": "core engine",
-    "study": "core priors envs policies mdp engine results",
+    "results": "core metrics engine",
+    "study": "core priors metrics envs policies mdp engine results",
 }
 
 

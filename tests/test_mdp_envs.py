@@ -10,7 +10,7 @@ from jaxbandits import mdp, policies, priors
 from jaxbandits.core import trial
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.engine.plan import Plan
-from jaxbandits.engine.recorders import Statistics
+from jaxbandits.metrics.selection import Statistics
 from support import assert_mean
 
 RNG = np.random.default_rng(0)

@@ -317,9 +317,8 @@ def test_a_spec_implies_its_range():
         def spec(self):
             return jb.Spec(2, "bernoulli")
 
-    run = jb.rollout(policies.Fixed(0), envs.Estimates(Undeclared(200)), KEY, horizon=200)
-    env = jb.bind(policies.Fixed(0), envs.Estimates(Undeclared(200)), 200)[1]
-    assert env.report(run.env_state)["estimate"][0] == pytest.approx(run.rewards.mean())
+    result = jb.simulate(policies.Fixed(0), envs.Estimates(Undeclared()), **SMALL)
+    np.testing.assert_allclose(result.estimate[:, 0], result.final_reward / 5, rtol=1e-6)
 
 
 class Slipping(jb.Environment):

@@ -12,7 +12,7 @@ from jaxbandits import envs, policies
 from jaxbandits.core import trial
 from jaxbandits.engine import backend
 from jaxbandits.engine.plan import Plan
-from jaxbandits.engine.recorders import Statistics
+from jaxbandits.metrics.selection import Statistics
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.builder import built_ins
 from support import accelerator_settings
@@ -87,7 +87,7 @@ def test_the_catalogue_is_complete():
 @each_policy
 def test_no_built_in_repeats_a_draw(name):
     cell = trial.prepare(*PAIRS[name], 10)
-    Plan([cell], range(1), Statistics()).groups[0].tile.require_fresh_draws(name)
+    Plan([cell], range(1), Statistics()).groups[0].tile.traced.require_fresh_draws(name)
 
 
 def test_every_built_in_survives_being_saved():

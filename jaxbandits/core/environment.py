@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,6 +11,7 @@ from jaxbandits.core import arms
 from jaxbandits.core.component import Component, is_built_in, with_members
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.random import Rng
+from jaxbandits.core.recorder import Recorder
 from jaxbandits.core.spec import Feedback, Spec
 
 Update = Callable[[PyTree, Feedback, Rng], PyTree]
@@ -19,12 +20,12 @@ Update = Callable[[PyTree, Feedback, Rng], PyTree]
 class Environment(Component, abc.ABC):
     """Pure functions of one trial's hidden state, an immutable pytree of arrays.
 
-    Write `spec`, `init`, `expected_rewards` and `step` in ordinary JAX; the engine batches them.
+    Write `spec`, `init` and `step` in ordinary JAX; the engine batches them. For regret, add
+    `expected_rewards` or `regret_of`.
     """
 
-    knows_regret: ClassVar[bool] = True  # False where the means are unknown, as in a log
     # True where a NaN reward means that none is known for the step, as for a log's unused row. Such
-    # an environment keeps the step from the policy in `deliver`, and reports its `reward_rate`.
+    # an environment keeps the step from the policy in `deliver`.
     censored: ClassVar[bool] = False
     is_bandit: ClassVar[bool] = True  # False where an action's value includes later rewards
 
@@ -43,22 +44,41 @@ class Environment(Component, abc.ABC):
         """The state at the start of a trial. Draw the trial's problem here."""
 
     @abc.abstractmethod
-    def expected_rewards(self, state: PyTree) -> Array:
-        """Each action's true value in this state, shape `[arms]`. Policies never see it."""
-
-    @abc.abstractmethod
-    def step(self, state: PyTree, action: Array, rng: Rng) -> tuple[PyTree, Array]:
+    def step(self, state: PyTree, action: PyTree, rng: Rng) -> tuple[PyTree, Array]:
         """The next state and the reward. For paired comparisons, draw the same for any action."""
+
+    def expected_rewards(self, state: PyTree) -> Any:
+        """Each arm's true value in this state, `[arms]`, or None. Policies never see it."""
+        return None
 
     def context(self, state: PyTree) -> PyTree:
         """What the policy may see before it acts."""
         return None
 
-    def gaps(self, state: PyTree) -> Array:
-        """The regret of each action in this state, shape `[arms]`; exactly 0 for an optimal one."""
+    def observation(self, state: PyTree) -> PyTree:
+        """What the policy learns beside the reward, from the state that `step` returned."""
+        return None
+
+    def available_arms(self, state: PyTree) -> Array | None:
+        """Booleans `[arms]`: those that may be chosen, and that regret is measured against."""
+        return None
+
+    def gaps(self, state: PyTree) -> Any:
+        """The regret of each arm in this state, shape `[arms]`; exactly 0 for an optimal one."""
+        if (values := self.expected_rewards(state)) is None:
+            return None
         # Two copies of one formula can round differently, and a best arm would then have a gap.
-        values = arms.once(jnp.asarray(self.expected_rewards(state)))
+        values = arms.once(jnp.asarray(values))
         return jnp.max(values) - values
+
+    def regret_of(self, state: PyTree, action: PyTree) -> Array | None:
+        """One action's regret, never negative, where the actions are not simply the arms."""
+        return None
+
+    @property
+    def knows_regret(self) -> bool:
+        sources = ("expected_rewards", "gaps", "regret_of")
+        return any(getattr(type(self), name) is not getattr(Environment, name) for name in sources)
 
     def deliver(
         self, state: PyTree, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
@@ -79,7 +99,11 @@ class Environment(Component, abc.ABC):
         return state
 
     def report(self, state: PyTree) -> dict[str, Array]:
-        """More results for a finished trial, each a scalar or shape `[arms]`, by name."""
+        """More results for a finished trial, each a number or a small array, by name."""
+        return {}
+
+    def recorders(self) -> dict[str, Recorder]:
+        # Those that it adds to a study's, or puts in place of one with the same key.
         return {}
 
     def arm_labels(self) -> tuple[str, ...] | None:

@@ -63,8 +63,8 @@ class Policy(Component, abc.ABC):
         """The state before any feedback."""
 
     @abc.abstractmethod
-    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
-        """The action: an integer scalar below `self.spec.arms`."""
+    def select(self, state: PyTree, context: PyTree, rng: Rng) -> PyTree:
+        """The action: an integer below `self.spec.arms`, or what `self.spec.action` declares."""
 
     @abc.abstractmethod
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
@@ -89,5 +89,5 @@ class Policy(Component, abc.ABC):
         return None
 
     def report(self, state: PyTree) -> dict[str, Array]:
-        """More results for a finished trial, each a scalar or shape `[arms]`, by name."""
+        """More results for a finished trial, each a number or a small array, by name."""
         return {}

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.core import spaces
 from jaxbandits.core.component import Component
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Integer, PyTree, Real, Reals, derived, static
@@ -18,7 +19,7 @@ class Spec(Component):
     """An environment's declaration.
 
     Attributes:
-        arms: the number of actions.
+        arms: the number of arms, which by default are the actions.
         family: the rewards' distribution, where it is known: "bernoulli" (every reward is 0 or
             1), "gaussian", and so on.
         reward_range: `(low, high)`, where rewards are bounded. `reward_values` and the
@@ -34,6 +35,7 @@ class Spec(Component):
         prior_mean, prior_std: of the mean rewards, over all arms, where each trial draws its own.
         feature_mean, feature_std: of the features, over all steps and arms; one, or one a feature.
         linear: whether a mean reward, or its logit, is an inner product of weights and features.
+        action: its form: one of `jb.spaces`, or a tuple or a dict of them. By default, one arm.
         available: where the environment masks arms, which ones may be chosen at this step, as
             booleans `[arms]`, in `select`, `note` and `probabilities`. Otherwise None.
     """
@@ -54,6 +56,7 @@ class Spec(Component):
     feature_mean: Reals = dataclasses.field(default=None, kw_only=True)
     feature_std: Reals = dataclasses.field(default=None, kw_only=True)
     linear: bool = dataclasses.field(default=False, kw_only=True)
+    action: PyTree = dataclasses.field(default=spaces.Arm(), kw_only=True)
     available: PyTree = derived()
 
     def __post_init__(self) -> None:
@@ -64,6 +67,11 @@ class Spec(Component):
 
     def validate(self) -> None:
         self.require("arms", lambda n: n >= 1, "must be at least 1")
+        self.require(
+            "action",
+            lambda action: {isinstance(x, spaces.Space) for x in spaces.parts(action)} == {True},
+            "must be made of jb.spaces, such as jb.spaces.Slate(3)",
+        )
         for name in ("reward_range", "mean_range"):
             self.require(name, lambda r: np.shape(r) == (2,), "must be (low, high)")
             self.require_finite(name)
@@ -79,6 +87,10 @@ class Spec(Component):
             if (getattr(self, mean) is None) != (getattr(self, std) is None):
                 raise RefusalError(f"{type(self).__name__}: give both {mean} and {std}.")
         self.require("horizon", lambda n: n >= 1, "must be at least 1")
+
+    @property
+    def picks_one_arm(self) -> bool:
+        return isinstance(self.action, spaces.Arm)
 
     def allows(self, reward: Array) -> Array:
         """Whether a reward agrees with this declaration, give or take rounding."""
@@ -112,8 +124,9 @@ class Spec(Component):
 class Feedback(NamedTuple):
     """The outcome of one action. Under delay it arrives later, unchanged."""
 
-    action: Array
+    action: PyTree
     reward: Array
     context: PyTree = None  # what the policy saw when it acted
     next_context: PyTree = None  # what it saw next: in an MDP, the next state
     note: PyTree = None  # what `Policy.note` returned when it acted
+    observation: PyTree = None  # what the environment showed beside the reward

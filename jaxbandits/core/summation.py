@@ -1,8 +1,10 @@
 """Sums that stay right over billions of terms in float32."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -36,3 +38,8 @@ class Sum(NamedTuple):
 
     def take(self, arm: Array) -> "Sum":
         return Sum(arms.take(self.value, arm), arms.take(self.residue, arm))
+
+
+def in_float64(total: Any) -> np.ndarray:
+    """A `Sum` with its residue, or a plain total, on the host."""
+    return np.asarray(jax.tree.leaves(total), np.float64).sum(0)

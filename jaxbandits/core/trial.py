@@ -4,40 +4,27 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.checks import overflow, tracing
-from jaxbandits.core.checks.draws import require_fresh_draws
+from jaxbandits.core import arms, spaces
+from jaxbandits.core.checks import overflow
 from jaxbandits.core.component import find_sweeps
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, count_argument
+from jaxbandits.core.fields import PyTree, Whole, count_argument
+from jaxbandits.core.metric import Function, Metric, Metrics
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng, reusable
 from jaxbandits.core.spec import Feedback
+from jaxbandits.core.step import States, Step, available_arms
 
 
-class States(NamedTuple):
-    policy: PyTree
-    env: PyTree
+class Cell(NamedTuple):
+    """All that one cell of a study runs, prepared."""
 
-
-class Outcome(NamedTuple):
-    action: Array
-    reward: Array
-    gap: Array
-
-
-class Rollout(NamedTuple):
-    """One trial. The first three fields have shape `[horizon]`."""
-
-    actions: Array
-    rewards: Array
-    gaps: Array  # each step's pseudo-regret; NaN for an action out of range, or an overflow
-    policy_state: PyTree
-    env_state: PyTree
+    policy: Policy
+    env: Environment
+    metrics: dict[str, Metric | Function]
 
 
 def require_kinds(policy: Any, env: Any) -> None:
@@ -47,12 +34,19 @@ def require_kinds(policy: Any, env: Any) -> None:
             raise RefusalError(f"{name}={value!r} is not a jb.{kind.__name__} object: {hint}.")
 
 
-def prepare(policy: Policy, env: Environment, horizon: int) -> tuple[Policy, Environment]:
+def prepare(policy: Policy, env: Environment, horizon: int, metrics: Metrics | None = None) -> Cell:
     """Check the pair against each other and work out their derived fields, on the host."""
-    cell = policy.bind(env.spec().evolve(horizon=horizon)), env.prepare(horizon)
-    if not isinstance(cell[1], Environment):
+    spec = env.spec().evolve(horizon=horizon)
+    fixed = spec.evolve(horizon=Whole(horizon)) if metrics else None
+    bound: dict[str, Metric | Function] = {
+        name: metric.evolve(_spec=fixed) if isinstance(metric, Metric) else Function(metric)
+        for name, metric in (metrics or {}).items()
+    }
+    cell = Cell(policy.bind(spec), env.prepare(horizon), bound)
+    if not isinstance(cell.env, Environment):
         raise RefusalError(f"{env}: prepare must return self, or self.evolve(...).")
-    overflow.require_fitting(cell)
+    for part in (cell.policy, cell.env, *bound.values()):
+        overflow.require_fitting(part)
     return cell
 
 
@@ -61,87 +55,59 @@ def bind(policy: Policy, env: Environment, horizon: int) -> tuple[Policy, Enviro
     require_kinds(policy, env)
     if any(find_sweeps((policy, env))):
         raise RefusalError("One trial has no sweeps: use jb.simulate, or jax.vmap over the values.")
-    return jax.tree.map(jnp.asarray, prepare(policy, env, count_argument("horizon", horizon)))
+    return jax.tree.map(jnp.asarray, prepare(policy, env, count_argument("horizon", horizon))[:2])
 
 
-def start(policy: Policy, env: Environment, rng: Rng) -> States:
+def start(policy: Policy, env: Environment, rng: Rng) -> Step:
+    """A step 0, whose action and reward are blank."""
     first = policy.init(rng.fork("policy")), env.init(rng.fork("problem"))
-    beliefs, state = reusable(_typed(first))
-    action, context = jnp.int32(0), env.context(state)
-    blank = Feedback(action, jnp.zeros(()), context, context, policy.note(beliefs, context, action))
-    return States(beliefs, _typed(env.reserve(state, blank, policy.update, beliefs, rng)))
+    policy_state, state = reusable(typed(first))
+    action, reward = spaces.blank(policy.spec.action, policy.spec.arms), jnp.zeros(())
+    context = env.context(state)
+    note = _chooser(policy, env, state).note(policy_state, context, action)
+    blank = Feedback(action, reward, context, context, note, env.observation(state))
+    states = States(
+        policy_state, typed(env.reserve(state, blank, policy.update, policy_state, rng))
+    )
+    return _record(policy, env, states, states, action, reward, rng)
 
 
-def step(policy: Policy, env: Environment, states: States, rng: Rng) -> tuple[States, Outcome]:
-    context = env.context(states.env)
-    action = jnp.asarray(policy.select(states.policy, context, rng.fork("select")))
-    if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
-        raise RefusalError(f"{policy}: select returned {jax.typeof(action)}; return one integer.")
-    action = arms.once(action.astype(jnp.int32))
+def step(policy: Policy, env: Environment, states: States, rng: Rng) -> Step:
+    """Step number `rng.step`. The new states are its `after`."""
+    spec, chooser, context = policy.spec, _chooser(policy, env, states.env), env.context(states.env)
+    action = chooser.select(states.policy, context, rng.fork("select"))
+    action = arms.once(spaces.conformed(action, spec.action, spec.arms, f"{policy}: select"))
 
-    gaps = jnp.asarray(env.gaps(states.env), float)
     env_state, reward = env.step(states.env, action, rng.fork("step"))
-    if gaps.shape != (policy.spec.arms,) or jnp.ndim(reward):
-        raise RefusalError(
-            f"{env}: expected_rewards has shape {gaps.shape} and the reward {jnp.shape(reward)}; "
-            f"return shapes ({policy.spec.arms},) and ()."
-        )
+    if jnp.ndim(reward):
+        raise RefusalError(f"{env}: the reward has shape {jnp.shape(reward)}; return one number.")
     reward = arms.once(jnp.asarray(reward, float))
 
-    note = policy.note(states.policy, context, action)
-    feedback = Feedback(action, reward, context, env.context(reusable(env_state)), note)
+    note, shown = chooser.note(states.policy, context, action), reusable(env_state)
+    feedback = Feedback(action, reward, context, env.context(shown), note, env.observation(shown))
     env_state, policy_state = env.deliver(
         env_state, feedback, policy.update, states.policy, rng.fork("update")
     )
     after = States(
-        _alike(f"{policy}: update", states.policy, policy_state),
-        _alike(f"{env}: step", states.env, env_state),
+        alike(f"{policy}: update", states.policy, policy_state),
+        alike(f"{env}: step", states.env, env_state),
     )
-    return after, Outcome(action, reward, arms.take(gaps, action))
+    return _record(policy, env, states, after, action, reward, rng)
 
 
-def rollout(policy: Policy, env: Environment, key: Array, *, horizon: int) -> Rollout:
-    """One trial as a pure function, for your own `jit`, `vmap` and `grad`.
-
-    With `key = jax.random.fold_in(jax.random.key(seed), n)`, it draws the random numbers of trial
-    `n` in `simulate`. The compiler may round differently here, which can change a close choice.
-    """
-    policy, env = bind(policy, env, horizon)
-    rng = Rng.from_key(key)
-    with tracing.checked(policy, env):
-        states, outcomes = lax.scan(
-            lambda states, t: step(policy, env, states, rng.at(t)),
-            start(policy, env, rng),
-            jnp.arange(1, int(horizon) + 1),
-        )
-    actions, rewards, gaps = outcomes
-    valid = (actions >= 0) & (actions < policy.spec.arms)
-    if tracing.holds_users_code(jax.tree.structure((policy, env))):
-        valid &= ~_checked_overflow(policy, env, states, rng)
-    return Rollout(actions, rewards, jnp.where(valid, gaps, np.nan), *states)
+def frozen(stopped: Array | None, old: PyTree, new: PyTree) -> PyTree:
+    """`new`, unless the trial had stopped. What a step passes through untouched stays so."""
+    if stopped is None:
+        return new
+    return jax.tree.map(lambda a, b: a if a is b else jax.lax.select(stopped, a, b), old, new)
 
 
-def _checked_overflow(policy: Policy, env: Environment, last: States, rng: Rng) -> Array:
-    """Refuse repeated draws and an overflow; under `jit`, return whether there is one."""
-
-    def traced(states: States, rng: Rng) -> Any:
-        return start(policy, env, rng), step(policy, env, states, rng.at(1))
-
-    jaxpr, owner = jax.make_jaxpr(traced)(last, rng), tracing.owners(policy, env)
-    known = jax.tree.leaves(last) + [None] * len(jax.tree.leaves(rng))
-    require_fresh_draws(jaxpr, [leaf is None for leaf in known], owner)
-    wrapped = overflow.overflowed(jaxpr, known)
-    if not isinstance(wrapped, jax.core.Tracer) and wrapped:
-        raise RefusalError(f"In {owner}, {overflow.CAUSE}.")
-    return wrapped
-
-
-def _typed(state: PyTree) -> PyTree:
+def typed(state: PyTree) -> PyTree:
     # Python numbers are weakly typed, and would change type on their first step.
     return jax.tree.map(lambda x: jnp.array(x, jnp.asarray(x).dtype), state)
 
 
-def _alike(source: str, before: PyTree, after: PyTree) -> PyTree:
+def alike(source: str, before: PyTree, after: PyTree) -> PyTree:
     def types(tree: PyTree) -> PyTree:
         return jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", tree)
 
@@ -152,3 +118,33 @@ def _alike(source: str, before: PyTree, after: PyTree) -> PyTree:
             "structure, shapes and dtypes that init returns."
         )
     return after
+
+
+def _chooser(policy: Policy, env: Environment, state: PyTree) -> Policy:
+    mask = available_arms(env, state, policy.spec.arms)
+    return policy if mask is None else policy.among(mask)
+
+
+def _record(
+    policy: Policy,
+    env: Environment,
+    before: States,
+    after: States,
+    action: PyTree,
+    reward: Array,
+    rng: Rng,
+) -> Step:
+    t, stopped = rng.step.astype(jnp.int32), policy.done(after.policy)
+    if stopped is not None and ((stopped := jnp.asarray(stopped)).shape or stopped.dtype != bool):
+        raise RefusalError(f"{policy}: done returned {jax.typeof(stopped)}; return one boolean.")
+    return Step(
+        t=t,
+        action=action,
+        reward=reward,
+        policy=policy,
+        env=env,
+        before=before,
+        after=after,
+        rng=rng.fork("metrics"),
+        stopped=stopped,
+    )

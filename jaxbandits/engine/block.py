@@ -7,22 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbandits.core.checks import overflow
 from jaxbandits.core.fields import PyTree
-from jaxbandits.engine.ledger import Closing, Fault, Ledger
+from jaxbandits.engine.carry import Closing
 from jaxbandits.engine.paused import Paused
 from jaxbandits.engine.program import Flat, Program
+from jaxbandits.engine.tile import State
 
 _SECONDS_A_CALL = 0.1  # short enough for Ctrl-C and the progress bar, long enough to cost nothing
 _FIRST_STEPS = 8  # of a program whose speed is not known yet
-
-_CAUSES = {
-    Fault.GAP: "the environment gave a mean that is NaN or infinite, or a negative gap",
-    Fault.UNDECLARED_REWARD: "a reward was NaN or infinite, or one that its spec rules out",
-    Fault.OVERFLOW: overflow.CAUSE,
-    Fault.POLICY_STATE: "the policy's state holds a NaN",
-    Fault.ACTION: "the policy's scores held a NaN, or it chose an action out of range",
-}
 
 
 class FaultError(ValueError):
@@ -41,7 +33,7 @@ class Progress:
     """
 
     done: int
-    state: Ledger
+    state: State
     recorded: int = 0
     records: PyTree = None
     closing: Closing | None = None
@@ -57,6 +49,7 @@ class Block:
     real: np.ndarray  # [tiles, width]: which lanes hold a trial of the study
     before: Paused | None = None  # those trials, if an earlier run began them
     progress: Progress | None = None
+    _stopped: int = 0  # tiles whose trials have all stopped
 
     def trials(self) -> tuple[np.ndarray, np.ndarray]:
         """The cell and the trial in each real lane."""
@@ -78,9 +71,9 @@ class Block:
         """Make one call towards the recorded `steps`; returns how many steps it did."""
         before, program, tiles = self.progress, self.program, len(self.cell)
         assert before is not None
-        cost = program.turns(tiles)
-        pace = program.seconds_a_step
-        reach = _FIRST_STEPS if pace is None else max(int(_SECONDS_A_CALL / (pace * cost)), 1)
+        pace, reach = program.seconds_a_step, int(steps[-1])
+        if cost := program.turns(tiles - self._stopped):
+            reach = _FIRST_STEPS if pace is None else max(int(_SECONDS_A_CALL / (pace * cost)), 1)
         stops = steps[before.recorded :][: program.tile.backend.stops]
         recorded = int(np.searchsorted(stops, before.done + reach, side="right"))
         stops = stops[:recorded] if recorded else np.array([min(before.done + reach, steps[-1])])
@@ -91,7 +84,10 @@ class Block:
         state, record, closing = program.advance(self._inputs, *arguments)
         done = int(stops[-1])
         self._raise_faults(np.asarray(closing.fault)[:tiles], done)
-        if done > before.done:
+        if closing.stopped is not None:
+            self._stopped = int((np.asarray(closing.stopped)[:tiles] | ~self.real).all(1).sum())
+        # Tiles that stopped during the call count for nothing, so they cannot make it look fast.
+        if (cost := program.turns(tiles - self._stopped) or pace is None) and done > before.done:
             measured = (time.perf_counter() - started) / ((done - before.done) * cost)
             # A call's fixed cost, or a compilation, makes a short call look slow; none looks fast.
             program.seconds_a_step = measured if pace is None else min(measured, 2 * pace)
@@ -130,4 +126,8 @@ class Block:
         if (found := np.argwhere(faults * self.real)).size:
             tile, lane = found[0]
             place = f"In trial {self.first_trial[tile] + lane}, by step {done}"
-            raise FaultError(int(self.cell[tile]), f"{place}, {_CAUSES[Fault(faults[tile, lane])]}")
+            causes = enumerate(self.program.tile.causes)
+            found_causes = "; and ".join(
+                text for bit, text in causes if faults[tile, lane] >> bit & 1
+            )
+            raise FaultError(int(self.cell[tile]), f"{place}, {found_causes}")

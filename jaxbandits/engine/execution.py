@@ -24,8 +24,8 @@ class Execution:
         untouched: marks the trials that no process has begun, `[cells, trials]`; None for all.
     """
 
-    def __init__(self, plan: Plan, steps: np.ndarray, seed: int, arms: np.ndarray) -> None:
-        self.plan, self.totals = plan, Totals(plan.trials, arms)
+    def __init__(self, plan: Plan, steps: np.ndarray, seed: int) -> None:
+        self.plan, self.totals = plan, Totals(plan.trials, len(plan.cells))
         self.whole = True
         self.untouched: np.ndarray | None = None
         self._runner = Runner(plan, steps, seed)

@@ -3,13 +3,12 @@
 import dataclasses
 from typing import Any, Self
 
-import jax
 import numpy as np
 
 from jaxbandits.core.arrays import from_storable, to_storable
-from jaxbandits.engine.ledger import Ledger
 from jaxbandits.engine.program import Program
 from jaxbandits.engine.snapshots import Arrays, nested, section
+from jaxbandits.engine.tile import State
 
 _TABLES = ("state", "curves", "shared", "sums")
 
@@ -63,15 +62,14 @@ class Paused:
         fields |= {name: section(name, arrays) for name in _TABLES}
         return cls(**fields)
 
-    def state_in(self, program: Program, real: np.ndarray) -> Ledger:
+    def state_in(self, program: Program, real: np.ndarray) -> State:
         """A block's state, with these trials in its `real` lanes. The others copy a neighbour."""
         rows = real.cumsum().reshape(real.shape) - 1
         first = rows[np.arange(len(real)), real.argmax(1)]
         used = np.minimum(np.arange(program.capacity), len(real) - 1)
         lanes = np.where(real, rows, first[:, None])[used]
-        shapes, structure = jax.tree.flatten(program.tile.state)
-        leaves = []
-        for number, varies in enumerate(jax.tree.leaves(program.tile.varying)):
+        shapes, leaves = program.tile.state, []
+        for number, varies in enumerate(program.tile.varying):
             # A leaf that either back end holds once for a tile is the same in all its trials.
             key, chosen = str(number), lanes if varies else first[used]
             own = key in self.state
@@ -79,22 +77,22 @@ class Paused:
             if varies:
                 leaf = np.moveaxis(leaf, 1, 1 + shapes[number].ndim)
             leaves.append(from_storable(leaf, shapes[number]))
-        return jax.tree.unflatten(structure, leaves)
+        return leaves
 
     def sums_in(self, real: np.ndarray) -> Arrays:
         """The sums so far, with a row for each of the tiles that now hold these trials."""
         now, before = real.nonzero()[0][self.carries_sums], self.tile[self.carries_sums]
-        moved = {name: np.zeros((len(real), self.recorded)) for name in self.sums}
+        moved = {name: np.zeros((len(real), *rows.shape[1:])) for name, rows in self.sums.items()}
         for name, rows in self.sums.items():
             np.add.at(moved[name], now, rows[before])
         return moved
 
 
-def split_state(state: Ledger, program: Program, real: np.ndarray) -> tuple[Arrays, Arrays]:
+def split_state(state: State, program: Program, real: np.ndarray) -> tuple[Arrays, Arrays]:
     """A block's state as the `state` and `shared` of `Paused`."""
     own, shared = {}, {}
     trees = (state, program.tile.state, program.tile.varying)
-    for number, (leaf, shape, varies) in enumerate(zip(*map(jax.tree.leaves, trees), strict=True)):
+    for number, (leaf, shape, varies) in enumerate(zip(*trees, strict=True)):
         array = to_storable(leaf)[: len(real)]
         if varies:
             own[str(number)] = np.moveaxis(array, 1 + shape.ndim, 1)[real]

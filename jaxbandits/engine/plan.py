@@ -14,10 +14,10 @@ from jaxbandits.engine import backend as backends
 from jaxbandits.engine import placement
 from jaxbandits.engine.block import Block
 from jaxbandits.engine.cache import Cache
-from jaxbandits.engine.ledger import Cell
+from jaxbandits.core.trial import Cell
+from jaxbandits.engine.carry import Selection
 from jaxbandits.engine.paused import Paused
 from jaxbandits.engine.program import Program, cache_for, dtypes_by_size, flatten, rows_for
-from jaxbandits.engine.recorders import Recorder
 from jaxbandits.engine.tile import Tile
 from jaxbandits.engine.tracing import Shapes, tile_for
 
@@ -97,7 +97,7 @@ class Plan:
         self,
         cells: Sequence[Cell],
         trials: range,
-        recorder: Recorder,
+        selection: Selection,
         share: tuple[int, int] = (0, 1),
         recorded: int = 1,
     ) -> None:
@@ -114,7 +114,7 @@ class Plan:
         if share[1] == 1 and placement.may_move_to_cpu(self.devices):
             counts: dict[Tile, int] = collections.Counter()
             for (layout, *_), numbers in members.items():
-                tile = traced(layout, recorder, backends.CPU, self.x64)
+                tile = traced(layout, selection, backends.CPU, self.x64)
                 counts[tile] += len(numbers) * math.ceil(len(trials) / tile.lanes.width)
             if placement.cpu_finishes_first(counts, self.horizon):
                 self.devices = (jax.local_devices(backend="cpu")[0],)
@@ -123,7 +123,7 @@ class Plan:
 
         self.groups: list[Group] = []
         self._group_of = np.empty(len(cells), int)
-        tiles = [traced(layout, recorder, self.backend, self.x64) for layout, *_ in members]
+        tiles = [traced(layout, selection, self.backend, self.x64) for layout, *_ in members]
         programs = cache_for(len(set(tiles)))
         for tile, ((layout, *_), numbers) in zip(tiles, members.items(), strict=True):
             most = max(

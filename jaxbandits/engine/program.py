@@ -16,12 +16,14 @@ from jax.sharding import PartitionSpec as P
 
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.threefry import Words
+from jaxbandits.core.trial import Cell
 from jaxbandits.engine.cache import Cache
-from jaxbandits.engine.ledger import Cell, Closing, Ledger
-from jaxbandits.engine.tile import Tile, set_row
+from jaxbandits.engine.carry import Closing
+from jaxbandits.engine.tile import State, Tile, set_row
 from jaxbandits.engine.tracing import Layout, Shapes
 
 _LARGEST_COPIED = 4096  # a larger parameter, such as a data set, is held once for a whole block
+_RECORD_BYTES = 2**25  # of one call
 
 
 class Flat(NamedTuple):
@@ -105,22 +107,22 @@ class Program:
 
     def turns(self, tiles: int) -> int:
         """How many tiles run one after another in a call."""
-        return 1 if self.tile.backend.side_by_side else min(tiles, self.rows)
+        return min(tiles, 1 if self.tile.backend.side_by_side else self.rows)
 
     def _cell(self, small: Sequence[Array], large: Sequence[Array]) -> list[Array]:
         sources = {True: iter(small), False: iter(large)}
         return [next(sources[math.prod(s) <= _LARGEST_COPIED]) for s, _ in self.shapes]
 
-    def _start(self, inputs: Inputs, seed: Words) -> Ledger:
-        def begin(small: list[Array], first_trial: Array) -> Ledger:
+    def _start(self, inputs: Inputs, seed: Words) -> State:
+        def begin(small: list[Array], first_trial: Array) -> State:
             return self.tile.begin(self._cell(small, inputs.large), seed, first_trial)
 
         return self._each_tile(begin, inputs.tiles[0], (inputs.small, inputs.first_trial), False)
 
     def _advance(
-        self, inputs: Inputs, state: Ledger, done: Array, stops: Array, count: Array
-    ) -> tuple[Ledger, PyTree, Closing]:
-        def run(small: list[Array], real: Array, state: Ledger) -> tuple[Ledger, PyTree, Closing]:
+        self, inputs: Inputs, state: State, done: Array, stops: Array, count: Array
+    ) -> tuple[State, PyTree, Closing]:
+        def run(small: list[Array], real: Array, state: State) -> tuple[State, PyTree, Closing]:
             return self.tile.run(self._cell(small, inputs.large), state, real, done, stops, count)
 
         rows = (inputs.small, inputs.real, state)
@@ -152,7 +154,10 @@ def rows_for(tile: Tile, tiles: int, devices: int) -> int:
     """How many tiles a call has room for on each device, in a job of `tiles`."""
     backend = tile.backend
     size = tile.bytes + tile.scratch_bytes * backend.side_by_side
-    most = max(min(backend.block_trials // tile.lanes.width, backend.block_bytes // size), 1)
+    records = max(_RECORD_BYTES, backend.block_bytes) // (tile.record_bytes * backend.stops)
+    most = max(
+        min(backend.block_trials // tile.lanes.width, backend.block_bytes // size, records), 1
+    )
     if devices == 1 and not backend.side_by_side:
         return most  # spare rows are skipped, so one size serves every job
     calls = math.ceil(tiles / (most * devices))

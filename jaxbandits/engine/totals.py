@@ -1,12 +1,13 @@
 """Adds finished blocks into a study's float64 totals, on the host."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxbandits.core.fields import PyTree
+from jaxbandits.core.recorder import Final
+from jaxbandits.engine import records
 from jaxbandits.engine.block import Block, Progress
 from jaxbandits.engine.snapshots import Arrays, nested, rows_of, section
 
@@ -15,47 +16,42 @@ class Totals:
     """Plain sums and per-trial values, by name, each with the cell as its first axis.
 
     Tiles are added one by one in a fixed order, so the sums do not depend on the thread count.
+    An array is as large as its largest cell's.
 
     Attributes:
-        arms: each cell's number of arms. What a cell lacks, such as an arm, is NaN.
-        sums: over trials, `[cells, recorded steps]` or `[cells, arms]`.
-        per_trial: `[cells, trials, ...]`.
+        sums: over trials; a curve's has the recorded steps as its next axis.
+        counts: of the trials in each sum, which is 0 where a cell lacks the entry.
+        per_trial: `[cells, trials, ...]`; NaN where a cell lacks the entry.
         places: the devices that trials ran on, each with a number from 1.
         place: that number for each finished trial, and 0 for the others, `[cells, trials]`.
     """
 
-    def __init__(self, trials: range, arms: np.ndarray) -> None:
-        self.trials, self.arms = trials, arms
-        self.sums: dict[str, np.ndarray] = {}
-        self.per_trial: dict[str, np.ndarray] = {}
+    def __init__(self, trials: range, cells: int) -> None:
+        self.trials = trials
+        self.sums: Arrays = {}
+        self.counts: Arrays = {}
+        self.per_trial: Arrays = {}
         self.places: dict[str, int] = {}
-        self.place = np.zeros((len(arms), len(trials)), np.uint16)
+        self.place = np.zeros((cells, len(trials)), np.uint16)
 
     def add(self, block: Block, place: str) -> None:
         assert block.progress is not None
-        sums, curves = recorded_so_far(block, block.progress)
-        closing = block.outputs()[1]
-        tile = block.program.tile
-        real = block.real
-        pulls = np.asarray(closing.pulls) * real[:, None]
-        gaps = closing.gaps if tile.gaps_vary else closing.gaps[..., None]
-
-        sums["pulls"] = pulls.sum(2, np.int64)
-        values: dict[str, Any] = {"final_reward": _total(closing.reward), **closing.reports}
-        if not tile.stationary:
-            values["final_regret"] = _total(closing.regret)
-        else:
-            values["final_regret"] = (pulls * gaps.astype(np.float64)).sum(1)
-            ranked = pulls if tile.gaps_vary else sums["pulls"][..., None]
-            order = np.argsort(gaps, 1, kind="stable")
-            sums["pulls_by_rank"] = np.take_along_axis(ranked, order, 1).sum(2, np.int64)
-            favourites = pulls == pulls.max(1, keepdims=True)
-            values["simple_regret"] = (gaps * favourites).sum(1) / favourites.sum(1)
-
+        sums, per_trial = recorded_so_far(block, block.progress)
+        shapes = {name: (1, *rows.shape[2:]) for name, rows in sums.items()}
+        for final, lanes in finished(block):
+            if final.averaged:
+                real = block.real.reshape(len(lanes), *[1] * (lanes.ndim - 2), -1)
+                sums[final.name] = lanes.sum(-1, float, where=real)
+                shapes[final.name] = lanes.shape[1:-1]
+            else:
+                per_trial[final.name] = np.moveaxis(lanes, -1, 1)[block.real].astype(float)
+        trials = block.real.sum(1)
         for name, rows in sums.items():
-            self._add_sums(name, block.cell, rows)
-        by_trial = {name: np.moveaxis(lanes, -1, 1)[real] for name, lanes in values.items()}
-        self._set_trials(*block.trials(), self._number(place), by_trial | curves)
+            self._add(self.sums, name, block.cell, rows)
+            self._add(
+                self.counts, name, block.cell, np.multiply.outer(trials, np.ones(shapes[name]))
+            )
+        self._set_trials(*block.trials(), self._number(place), per_trial)
 
     def arrays(self) -> Arrays:
         """The finished trials, in the form that `absorb` takes."""
@@ -67,6 +63,7 @@ class Totals:
             "place": self.place[cell, index],
             "places": np.array(list(self.places), str),
             **nested("sums", self.sums),
+            **nested("counts", self.counts),
             **nested("per_trial", rows),
         }
 
@@ -76,13 +73,9 @@ class Totals:
         if not rows.size:
             return
         there, here = renumbering.T
-        for name, theirs in section("sums", arrays).items():
-            if not np.isnan(theirs[there]).all():
-                own = self._sums(name, theirs.shape[1])
-                theirs = theirs[there, : own.shape[1]]
-                ours = own[here, : theirs.shape[1]]
-                both = ours + theirs
-                own[here, : theirs.shape[1]] = np.where(np.isnan(both), np.fmax(ours, theirs), both)
+        for kind, own in (("sums", self.sums), ("counts", self.counts)):
+            for name, theirs in section(kind, arrays).items():
+                self._add(own, name, here, theirs[there])
         numbers = np.array([0, *map(self._number, arrays["places"].tolist())])
         values = {name: array[rows] for name, array in section("per_trial", arrays).items()}
         self._set_trials(cell, arrays["trial"][rows], numbers[arrays["place"][rows]], values)
@@ -90,18 +83,13 @@ class Totals:
     def _number(self, place: str) -> int:
         return self.places.setdefault(place, len(self.places) + 1)
 
-    def _sums(self, name: str, size: int) -> np.ndarray:
-        if name not in self.sums:
-            length = self.arms.max() if "pulls" in name else size
-            self.sums[name] = np.full((len(self.arms), length), np.nan)
-        return self.sums[name]
-
-    def _add_sums(self, name: str, cells: np.ndarray, rows: np.ndarray) -> None:
-        size = rows.shape[1]
-        total = self._sums(name, size)
-        total[cells[np.isnan(total[cells, 0])], :size] = 0
-        places = cells[:, None] * total.shape[1] + np.arange(size)
-        np.add.at(total.reshape(-1), places.ravel(), rows.astype(np.float64).ravel())
+    def _add(self, tables: Arrays, name: str, cells: np.ndarray, rows: np.ndarray) -> None:
+        table = _with_room(tables, name, (len(self.place), *rows.shape[1:]), 0, float)
+        rows = fitted(rows, (len(rows), *table.shape[1:]), 0)
+        size = table[0].size
+        np.add.at(
+            table.reshape(-1), (cells[:, None] * size + np.arange(size)).ravel(), rows.ravel()
+        )
 
     def _set_trials(self, cell: np.ndarray, trial: np.ndarray, place: Any, values: Arrays) -> None:
         trial = trial - self.trials.start
@@ -109,42 +97,45 @@ class Totals:
             raise RuntimeError("A trial was about to be counted twice.")
         self.place[cell, trial] = place
         for name, rows in values.items():
-            if name not in self.per_trial:
-                last = (self.arms.max(),) if rows.ndim > 1 and name != "regret" else rows.shape[1:]
-                dtype = rows.dtype if name == "regret" else float
-                self.per_trial[name] = np.full((*self.place.shape, *last), np.nan, dtype)
-            common = tuple(map(slice, map(min, rows.shape[1:], self.per_trial[name].shape[2:])))
-            self.per_trial[name][cell, trial, *common] = rows[:, *common]
+            shape = (*self.place.shape, *rows.shape[1:])
+            table = _with_room(self.per_trial, name, shape, np.nan, rows.dtype)
+            table[cell, trial, *map(slice, rows.shape[1:])] = rows
+
+
+def finished(block: Block) -> Iterator[tuple[Final, np.ndarray]]:
+    """Each final value of a finished block, `[tiles, ..., width]`."""
+    tile = block.program.tile
+    for final, varies in zip(block.outputs()[1].finals, tile.finals_vary, strict=True):
+        value = jax.tree.map(lambda x, own: x if own else x[..., None], final.value, varies.value)
+        lanes = final.finish(value) if final.finish else value
+        yield final, np.broadcast_to(lanes, (*lanes.shape[:-1], tile.lanes.width))
 
 
 def recorded_so_far(block: Block, progress: Progress) -> tuple[Arrays, Arrays]:
     """At each recorded step, an earlier run's too: each tile's sums, and each trial's curves."""
-    sums: Arrays = {}
-    curves: Arrays = {}
-    if records := block.records(progress):
-        sums = {name: records[name] for name in ("optimal", "unrated") if name in records}
-        for name in filter(records.__contains__, ("regret", "reward", "return")):
-            sums[name] = records[name]
-            sums[f"{name}_squares"] = _squares(records, name, block.real.sum(1))
-        if "curves" in records:
-            curves["regret"] = np.moveaxis(records["curves"], -1, 1)[block.real]
+    own = block.records(progress)
+    sums, curves = records.sums_and_curves(
+        block.program.tile.curves if own else (), own, block.real
+    )
     if (before := block.before) is None:
         return sums, curves
     return _joined(before.sums_in(block.real), sums), _joined(before.curves, curves)
 
 
+def fitted(array: np.ndarray, shape: tuple[int, ...], filler: float) -> np.ndarray:
+    """Cut or padded at the end of each axis."""
+    array = array[tuple(map(slice, shape))]
+    missing = [(0, wanted - size) for size, wanted in zip(array.shape, shape, strict=True)]
+    return array if array.shape == shape else np.pad(array, missing, constant_values=filler)
+
+
+def _with_room(
+    tables: Arrays, name: str, shape: tuple[int, ...], filler: float, dtype: Any
+) -> np.ndarray:
+    table = tables[name] if name in tables else np.full(shape, filler, dtype)
+    tables[name] = np.ascontiguousarray(fitted(table, tuple(map(max, table.shape, shape)), filler))
+    return tables[name]
+
+
 def _joined(before: Arrays, after: Arrays) -> Arrays:
     return before | {name: np.concatenate([before[name], after[name]], 1) for name in after}
-
-
-def _total(parts: PyTree) -> np.ndarray:
-    return np.asarray(jax.tree.leaves(parts), np.float64).sum(0)
-
-
-def _squares(records: Mapping[str, np.ndarray], name: str, counts: np.ndarray) -> np.ndarray:
-    """Each tile's sum of squares about 0."""
-    total, centre, squares = (
-        records[name + end].astype(float) for end in ("", "_centre", "_squares")
-    )
-    count = counts[:, None]
-    return np.maximum(squares - (total - count * centre) ** 2 / count, 0) + total**2 / count

@@ -10,9 +10,10 @@ from jaxbandits.core.checks.tracing import IMPURE, holds_users_code, owners
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.engine.backend import Backend
 from jaxbandits.engine.cache import Cache
+from jaxbandits.engine.carry import Selection
 from jaxbandits.engine.patches import library_is_patched
-from jaxbandits.engine.recorders import Recorder
 from jaxbandits.engine.tile import Tile
+from jaxbandits.engine.traced import TracedTrial
 
 Shapes = tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
 
@@ -29,37 +30,37 @@ class Layout(NamedTuple):
     leaves: Shapes
 
 
-def tile_for(layout: Layout, recorder: Recorder, backend: Backend, x64: bool) -> Tile:
+def tile_for(layout: Layout, selection: Selection, backend: Backend, x64: bool) -> Tile:
     """The same tile, and so the same compiled programs, for all cells that trace alike."""
 
     leaves = [jax.ShapeDtypeStruct(*leaf) for leaf in layout.leaves]
     # It may read a global that has changed since the last call.
     foreign = holds_users_code(layout.structure) or library_is_patched()
 
-    def trace() -> Tile:
-        return Tile(layout.structure, leaves, recorder, backend)
+    def trace() -> TracedTrial:
+        return TracedTrial(layout.structure, leaves, selection)
 
-    def checked(tile: Tile) -> Tile:
+    def checked(traced: TracedTrial) -> Tile:
         if foreign:
-            _require_sound(tile, layout.structure, trace)
-        return tile
+            _require_sound(traced, layout.structure, trace)
+        return Tile(traced, backend)
 
     def first_alike() -> Tile:
-        tile = trace()
+        traced = trace()
         # A cached tile holds its callbacks, so no other object can have their ids.
-        code = (tile.fingerprint.digest, *map(_identity, tile.fingerprint.callbacks))
-        return _BY_CODE.get((code, layout.leaves, recorder, backend, x64), lambda: checked(tile))
+        code = (traced.fingerprint.digest, *map(_identity, traced.fingerprint.callbacks))
+        return _BY_CODE.get((code, layout.leaves, selection, backend, x64), lambda: checked(traced))
 
     return (
-        first_alike() if foreign else _BY_LAYOUT.get((layout, recorder, backend, x64), first_alike)
+        first_alike() if foreign else _BY_LAYOUT.get((layout, selection, backend, x64), first_alike)
     )
 
 
-def _require_sound(tile: Tile, structure: Any, retrace: Callable[[], Tile]) -> None:
+def _require_sound(traced: TracedTrial, structure: Any, retrace: Callable[[], TracedTrial]) -> None:
     """Impure code traces differently each time, so it cannot hide behind a cached tile."""
-    owner = owners(*structure.unflatten([None] * structure.num_leaves))
-    tile.require_fresh_draws(owner)
-    if any(retrace().fingerprint.digest != tile.fingerprint.digest for _ in range(_RETRACES)):
+    owner = owners(*structure.unflatten([None] * structure.num_leaves)[:2])
+    traced.require_fresh_draws(owner)
+    if any(retrace().fingerprint.digest != traced.fingerprint.digest for _ in range(_RETRACES)):
         raise RefusalError(f"{owner} {IMPURE}.")
 
 

@@ -13,10 +13,12 @@ from jaxbandits.core.component import Component
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import static
+from jaxbandits.core.recorder import Along
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.changing.drifting import RandomWalk, Replaced
 
 _LARGEST_STACKED = 4096  # a member with a larger parameter, such as a data set, is not copied
+_EXTRAS = ("available_arms", "observation", "regret_of")
 _SHAPES = ("arms", "features", "contexts")
 
 
@@ -64,10 +66,12 @@ def require_members(owner: Component) -> None:
     for position, env in enumerate(owner.parameters()["envs"]):
         answers_at_once = type(env).deliver is Environment.deliver
         simple = answers_at_once or isinstance(env, RandomWalk | Replaced)
+        simple &= env.spec().picks_one_arm and not _has_own(getattr(env, "env", env), _EXTRAS)
         if not (simple and env.is_bandit and env.knows_regret):
             raise RefusalError(
                 f"{name}: envs[{position}]={env} cannot be a member. Give bandits with known "
-                f"means, and put any delay or report around the {name}."
+                f"means that take one arm a step, and put any delay, mask or observation "
+                f"around the {name}."
             )
     if len(labels := {env.arm_labels() for env in owner.parameters()["envs"]} - {None}) > 1:
         raise RefusalError(
@@ -116,6 +120,24 @@ def common_spec(owner: Component, envs: Sequence[Environment]) -> Spec:
         **mixed("feature_mean", "feature_std"),
         **{name: each(name)[0] for name in _SHAPES},
     )
+
+
+def member_reports(reports: Sequence[dict[str, Any]]) -> dict[str, Array]:
+    """Each kind's reports, stacked by name; NaN where a kind has no such report."""
+    reports = [
+        {k: v.rows if isinstance(v, Along) else v for k, v in own.items()} for own in reports
+    ]
+    examples = {name: jnp.shape(value) for own in reports for name, value in own.items()}
+    return {
+        name: jnp.stack(
+            [jnp.asarray(own.get(name, jnp.full(shape, jnp.nan)), float) for own in reports]
+        )
+        for name, shape in examples.items()
+    }
+
+
+def _has_own(env: Any, methods: Iterable[str]) -> bool:
+    return any(getattr(type(env), name, None) is not getattr(Environment, name) for name in methods)
 
 
 def common_labels(envs: Sequence[Environment] | None) -> tuple[str, ...] | None:

@@ -106,7 +106,10 @@ def averaged(data: xr.Dataset, dimension: str) -> xr.Dataset:
     """Averaged within each trial, since cells share their noise. The curves' spread is lost."""
     if dimension not in (known := sweep_dimensions(data)):
         raise RefusalError(f"There is no sweep named {dimension!r}. {suggestion(dimension, known)}")
-    mean = data.drop_vars("simple_regret", errors="ignore").mean(dimension, keep_attrs=True)
+    answers = [
+        k for k in map(str, data.data_vars) if k.startswith(("recommended", "simple_regret"))
+    ]
+    mean = data.drop_vars(answers).mean(dimension, keep_attrs=True)
     for name in map(str, list(mean.data_vars)):
         values = data[name]
         if "step" in values.dims and name.endswith("_std"):

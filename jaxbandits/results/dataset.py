@@ -1,135 +1,89 @@
 """Labels a study's totals as an xarray Dataset."""
 
-from collections.abc import Sequence
+import collections
+import dataclasses
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.grid import Grid
-from jaxbandits.engine.totals import Totals
+from jaxbandits.core.recorder import Curve, Final
+from jaxbandits.engine.totals import Totals, fitted
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-_MEANINGS = {
-    "final_regret": "cumulative pseudo-regret at the horizon",
-    "final_reward": "total reward",
-    "simple_regret": "gap of the most played arm",
-    "regret": "cumulative pseudo-regret",
-    "mean_regret": "mean cumulative pseudo-regret",
-    "regret_std": "standard deviation of cumulative pseudo-regret over trials",
-    "mean_reward": "mean reward at the step",
-    "reward_std": "standard deviation of the step's reward over trials",
-    "optimal_rate": "share of trials whose action at the step was optimal",
-    "mean_episode_return": "mean total reward of the latest whole episode",
-    "episode_return_std": "standard deviation over trials of that episode's total reward",
-    "steps_per_episode": "length of an episode",
-    "final_step": "horizon",
-    "pulls": "mean pulls",
-    "pulls_by_rank": "mean pulls of each trial's best arm (rank 0), next best, and so on",
-}
-_REPLAY_MEANINGS = {
-    "final_reward": "total reward of the rows used",
-    "mean_reward": "mean reward of the rows used so far",
-    "reward_std": "standard deviation over trials of the mean reward of the rows used so far",
-    "pulls": "mean times chosen, in unused rows too",
-}
-_EPISODIC_MEANINGS = {"optimal_rate": "share of trials whose latest whole episode was optimal"}
-_NEED_NO_MEANS = (
-    "final_reward",
-    "mean_reward",
-    "reward_std",
-    "pulls",
-    "steps_per_episode",
-    "final_step",
-    "mean_episode_return",
-    "episode_return_std",
-)
+_DIMENSIONS = ("trial", "step", "arm", "rank", "policy", "label", "quantile", "place", "against")
+_USUAL = """
+    episode_return_std final_regret final_reward final_step mean_episode_return mean_regret
+    mean_reward optimal_rate pulls pulls_by_rank recommended regret regret_std reward_std
+    simple_regret steps_per_episode stopped stopping_time wrong_winner
+"""
+# What a sweep's dimension may not be called. It gets its name before anything is traced.
+RESERVED = (*_DIMENSIONS, *_USUAL.split())
 
-# What a sweep's dimension may not be called.
-RESERVED = (
-    "trial",
-    "step",
-    "arm",
-    "rank",
-    "policy",
-    "label",
-    "quantile",
-    "place",
-    "against",
-    *_MEANINGS,
-)
+Column = Curve | Final
+Variable = tuple[str, tuple[str, ...], np.ndarray, dict[str, Any]]
+
+
+def columns_of(kinds: Sequence[Sequence[Column]], sweeps: Collection[str]) -> list[Column]:
+    """What any kind of cell records. Only the first outcome that all have keeps its `better`."""
+    columns: dict[str, Column] = {}
+    for own in kinds:
+        axes = {axis for column in own for axis in column.dims} - {*_DIMENSIONS}
+        names = [*sweeps, *_DIMENSIONS, "final_step", *axes, *(n for x in own for n in x.names)]
+        if (common := collections.Counter(names).most_common(1)[0])[1] > 1:
+            raise RefusalError(
+                f"Two results would be named {common[0]!r}: rename the report, metric or sweep."
+            )
+        for column in own:
+            other = columns.setdefault(column.name, column)
+            if type(other) is not type(column) or len(other.dims) != len(column.dims):
+                raise RefusalError(f"{column.name!r} has different axes in different cells.")
+            if _rank(column) > _rank(other):
+                columns[column.name] = column
+    judged = [[x.name for x in own if isinstance(x, Final) and x.better] for own in kinds]
+    outcome = next(name for name in judged[0] if all(name in own for own in judged))
+    return [
+        dataclasses.replace(x, better=None) if isinstance(x, Final) and name != outcome else x
+        for name, x in columns.items()
+    ]
 
 
 def build_dataset(
     grid: Grid,
     totals: Totals,
+    columns: Sequence[Column],
     steps: np.ndarray,
     envs: Sequence[Environment],
     attributes: dict[str, Any],
 ) -> xr.Dataset:
-    sums = {k: v if "pulls" in k else _fitted(v, len(steps)) for k, v in totals.sums.items()}
-    trials = len(totals.trials)
-    columns: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
-    for name, values in totals.per_trial.items():
-        extra = ("step",) if name == "regret" else ("arm",) * (values.ndim - 2)
-        columns[name] = (
-            ("trial", *extra),
-            values[..., : len(steps)] if name == "regret" else values,
-        )
-    by_step = {
-        "mean_regret": sums["regret"] / trials,
-        "regret_std": _std(sums["regret"], sums["regret_squares"], trials),
-        "mean_reward": sums["reward"] / trials,
-        "reward_std": _std(sums["reward"], sums["reward_squares"], trials),
-        "optimal_rate": sums["optimal"] / trials,
-    }
-    meanings = _MEANINGS
-    if "unrated" in sums:  # a log's curve starts once every trial has used a row
-        meanings = _MEANINGS | _REPLAY_MEANINGS
-        for name in ("mean_reward", "reward_std"):
-            by_step[name][sums["unrated"] > 0] = np.nan
-    columns |= {name: (("step",), values) for name, values in by_step.items()}
-    lengths = np.array([env.spec().episode_length or np.nan for env in envs], float)
-    if np.isfinite(lengths).any():
-        meanings = meanings | _EPISODIC_MEANINGS
-        columns["steps_per_episode"] = ((), lengths)
-        by_episode = {
-            "optimal_rate": by_step["optimal_rate"],
-            "mean_episode_return": sums["return"] / trials,
-            "episode_return_std": _std(sums["return"], sums["return_squares"], trials),
-        }
-        unfinished = steps < lengths[:, None]
-        for name, values in by_episode.items():
-            columns[name] = (("step",), np.where(unfinished, np.nan, values))
+    arms = np.arange(max(env.spec().arms for env in envs))
+    sizes = {"step": len(steps), "arm": len(arms), "rank": len(arms)}
+    found = [variable for column in columns for variable in _variables(column, totals)]
     if grid.sweeps_horizon:
-        columns["final_step"] = ((), grid.horizons.astype(float))
-        cell, step = np.nonzero(steps > grid.horizons[:, None])
-        for dimensions, values in columns.values():
-            if "step" in dimensions:
-                values[cell, ..., step] = np.nan
-    for name, dimension in (("pulls", "arm"), ("pulls_by_rank", "rank")):
-        if name in sums:
-            columns[name] = ((dimension,), sums[name] / trials)
-    if not all(env.knows_regret for env in envs):
-        columns = {k: v for k, v in columns.items() if k in _NEED_NO_MEANS or k not in _MEANINGS}
-
-    variables = {
-        name: (
-            (*grid.axes, *dimensions),
-            values.reshape((*grid.shape, *values.shape[1:])),
-            {"long_name": meanings.get(name, name.replace("_", " "))},
+        found.append(("final_step", (), grid.horizons.astype(float), {"long_name": "horizon"}))
+    variables = {}
+    for name, dims, values, about in found:
+        shape = (
+            len(values),
+            *(sizes.get(d, int(n)) for d, n in zip(dims, values.shape[1:], strict=True)),
         )
-        for name, (dimensions, values) in columns.items()
-    }
-    arms = np.arange(totals.arms.max())
+        values = fitted(values, shape, np.nan)
+        if "step" in dims:
+            np.moveaxis(values, 1 + dims.index("step"), 1)[steps > grid.horizons[:, None]] = np.nan
+        variables[name] = ((*grid.axes, *dims), values.reshape(grid.shape + shape[1:]), about)
+
     coordinates: dict[str, Any] = {
         "trial": np.arange(totals.trials.start, totals.trials.stop),
         "step": steps,
         "arm": arms,
     }
-    if "pulls_by_rank" in variables:
+    if any("rank" in column.dims for column in columns):
         coordinates["rank"] = arms
     labels = [env.arm_labels() or () for env in envs]
     if any(labels):
@@ -140,13 +94,35 @@ def build_dataset(
     return xr.Dataset(variables, grid.coordinates | coordinates, attributes)
 
 
-def _fitted(curves: np.ndarray, steps: int) -> np.ndarray:
-    """Without an unrecorded last step; or padded, where only short horizons have these curves."""
-    missing = max(steps - curves.shape[1], 0)
-    return np.pad(curves[:, :steps], ((0, 0), (0, missing)), constant_values=np.nan)
+def _rank(column: Column) -> tuple[bool, int]:
+    """An axis that is the arms in some cells only is not; and the largest cell sizes the memory."""
+    return "arm" not in column.dims, jax.tree.leaves(column.value)[0].size
 
 
-def _std(total: np.ndarray, squares: np.ndarray, count: int) -> np.ndarray:
-    if count < 2:
-        return np.full_like(total, np.nan)
-    return np.sqrt(np.maximum(squares - total**2 / count, 0) / (count - 1))
+def _variables(column: Column, totals: Totals) -> Iterator[Variable]:
+    name, dims, about, trials = column.name, column.dims, column.about, len(totals.trials)
+
+    def total(key: str) -> np.ndarray:
+        return np.where(totals.counts[key] == trials, totals.sums[key], np.nan)
+
+    if isinstance(column, Curve):
+        mean = total(name) / trials
+        yield name, ("step", *dims), mean, {"long_name": f"mean {about}" if column.std else about}
+        if column.std:
+            with np.errstate(invalid="ignore"):
+                squares = np.maximum(total(column.std) - mean**2 * trials, 0)
+            std = np.sqrt(squares / (trials - 1 or np.nan))
+            yield column.std, ("step", *dims), std, {"long_name": f"standard deviation of {about}"}
+        if column.each:
+            values = totals.per_trial[column.each]
+            yield column.each, ("trial", "step", *dims), values, {"long_name": about}
+    elif column.averaged:
+        yield name, dims, total(name) / trials, {"long_name": about}
+    else:
+        values = totals.per_trial[name]
+        if column.whole and not np.isnan(values).any():
+            values = values.astype(jax.tree.leaves(column.value)[0].dtype)
+        roles = {"better": column.better, "shared_error": column.better and column.shared_error}
+        roles = {key: role for key, role in roles.items() if role}
+        unlisted = {} if column.summarised else {"summarised": 0}
+        yield name, ("trial", *dims), values, {"long_name": about} | roles | unlisted

@@ -9,6 +9,7 @@ import xarray as xr
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.storage import PathLike, write_whole
 from jaxbandits.results.dataset import FORMAT_VERSION
+from jaxbandits.results.migrations import upgraded
 
 
 def write_one(data: xr.Dataset, path: PathLike) -> None:
@@ -61,4 +62,4 @@ def _storable(data: xr.Dataset) -> xr.Dataset:
 def _restored(node: xr.DataTree) -> xr.Dataset:
     data = node.to_dataset(inherit=False).drop_encoding()
     data.attrs = {k: v.item() if isinstance(v, np.generic) else v for k, v in data.attrs.items()}
-    return data
+    return upgraded(data)

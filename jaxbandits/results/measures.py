@@ -41,7 +41,8 @@ def by_trial(data: xr.Dataset, name: str) -> xr.DataArray:
     if not has_trials(data, name):
         _refuse(data, name, "has no value for each trial")
     if name == "reward":
-        return data.get("reward_rate", data["final_reward"] / cells.horizon(data))
+        is_a_rate = "shared_error" in (outcome := statistics.outcome(data)).attrs  # as on a log
+        return outcome if is_a_rate else data["final_reward"] / cells.horizon(data)
     values = data[f"final_{name}" if f"final_{name}" in data else name]
     return _last(data, values) if "step" in values.dims else values
 
@@ -78,7 +79,7 @@ def at_horizon(data: xr.Dataset, name: str) -> Band:
     trials = data.sizes["trial"]
     if has_trials(data, name):
         values = by_trial(data, name)
-        shared = statistics.shared_error(data) if values.name == "reward_rate" else 0.0
+        shared = statistics.shared_error(data, values)
         return _about(values.mean("trial"), statistics.whole_error(values, shared), trials)
     if has_curve(data, name):
         return Band(*(_last(data, part) for part in over_time(data, name)))

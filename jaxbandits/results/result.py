@@ -44,21 +44,24 @@ class Findings(abc.ABC):
         """How badly trials can end, with intervals; a row a cell.
 
         `quantile` is the regret that the worst `tail` of trials exceed, and `tail_mean` their mean
-        regret. `wrong_arm` is the share of trials that locked on, in that their most played arm was
-        not optimal, and `simple_regret` is that arm's mean gap. A bound that the trials are too few
+        regret. `wrong_arm` is the share of trials with a `wrong_winner`: a recommended arm that is
+        not optimal. `simple_regret` is that arm's mean gap. A bound that the trials are too few
         to give is infinite.
         """
         return self._stacked(
             {k: statistics.risk(d, tail, level) for k, d in self.datasets().items()}
         )
 
-    def differences(self, baseline: str | None = None, level: float = 0.95) -> pd.DataFrame:
+    def differences(
+        self, baseline: str | None = None, level: float = 0.95, *, measure: str | None = None
+    ) -> pd.DataFrame:
         """Paired differences in final regret, of every pair or of each against `baseline`.
 
         The intervals hold all together (Bonferroni), and the p-values are adjusted (Holm). Where
-        regret cannot be known, the differences are in reward.
+        regret cannot be known, the differences are in reward. `measure` names any other number
+        that each trial has, such as a metric.
         """
-        return statistics.differences(self.datasets(), baseline, level)
+        return statistics.differences(self.datasets(), baseline, level, measure)
 
     def plot(
         self,

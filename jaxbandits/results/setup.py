@@ -3,12 +3,13 @@
 import dataclasses
 import json
 import numbers
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from jaxbandits.core import description
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import count_argument
+from jaxbandits.core.metric import Metrics, require_metrics
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.sweep import Sweep
 
@@ -22,12 +23,15 @@ class Setup:
     horizon: int | Sweep
     trials: int
     seed: int
+    metrics: Metrics | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, numbers.Integral) or not 0 <= self.seed < 2**63:
             raise RefusalError(f"seed={self.seed!r} must be a whole number from 0 to 2^63 - 1.")
         object.__setattr__(self, "seed", int(self.seed))
         object.__setattr__(self, "trials", count_argument("trials", self.trials))
+        require_metrics({} if self.metrics is None else self.metrics)
+        object.__setattr__(self, "metrics", dict(self.metrics) if self.metrics else None)
         longest = self.longest  # which checks each horizon
         if not isinstance(self.horizon, Sweep):
             object.__setattr__(self, "horizon", longest)
@@ -40,9 +44,27 @@ class Setup:
 
     def to_json(self) -> str:
         sweeps: dict[Any, int] = {}
-        return json.dumps({k: description.describe(v, sweeps) for k, v in vars(self).items()})
+        given = {key: value for key, value in vars(self).items() if value is not None}
+        return json.dumps({k: description.describe(v, sweeps) for k, v in given.items()})
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         sweeps: dict[Any, Any] = {}
-        return cls(**{k: description.build(v, sweeps) for k, v in json.loads(text).items()})
+        saved = json.loads(text)
+        metrics = {
+            name: _metric(name, x) for name, x in saved.pop("metrics", {}).get("mapping", ())
+        }
+        return cls(**{k: description.build(v, sweeps) for k, v in saved.items()}, metrics=metrics)
+
+
+def _metric(name: str, saved: Any) -> Any:
+    """One that cannot be rebuilt is refused only when it is needed, which `trajectory` does not."""
+    try:
+        return description.build(saved, {})
+    except RefusalError as error:
+        message = f"{error} Give the metric {name!r} again, in metrics=."
+
+    def missing(step: Any) -> NoReturn:
+        raise RefusalError(message)
+
+    return missing

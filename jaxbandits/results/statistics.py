@@ -14,17 +14,27 @@ from jaxbandits.core.errors import RefusalError
 from jaxbandits.results import cells, intervals, tables
 
 _MOST_PAIRS = 5000
-_NOT_SUMMARISED = ("simple_regret", "log_error")
 
 
 def outcome(data: xr.Dataset) -> xr.DataArray:
     """What policies are judged by: final regret, or reward where regret cannot be known."""
-    return data[next(n for n in ("final_regret", "reward_rate", "final_reward") if n in data)]
+    return next(values for values in data.data_vars.values() if "better" in values.attrs)
 
 
-def shared_error(data: xr.Dataset) -> xr.DataArray | float:
-    """The outcome's standard error that more trials do not reduce, since they share one log."""
-    return data["log_error"].mean("trial") if "log_error" in data else 0.0
+def shared_error(data: xr.Dataset, values: xr.DataArray | None = None) -> xr.DataArray | float:
+    """The standard error of `values`, by default the outcome, that more trials do not reduce."""
+    name = (outcome(data) if values is None else values).attrs.get("shared_error")
+    return data[name].mean("trial") if name else 0.0
+
+
+def by_trial(data: xr.Dataset, name: str | None) -> xr.DataArray:
+    """The number that each trial has by this name, with or without "final_"; or the outcome."""
+    if name is None:
+        return outcome(data)
+    known = {_plain(x): x for x in data.data_vars.values() if x.dims[-1:] == ("trial",)}
+    if (plain := name.removeprefix("final_")) not in known:
+        raise RefusalError(f"Trials have no single number {name!r}. {suggestion(plain, known)}")
+    return known[plain]
 
 
 def standard_error(values: xr.DataArray) -> xr.DataArray:
@@ -45,8 +55,9 @@ def critical_value(level: float, trials: int, comparisons: int = 1) -> float:
 
 def summarise(data: xr.Dataset, level: float) -> tables.Columns:
     columns = _estimate(outcome(data).rename(_plain(outcome(data))), level, shared_error(data))
-    for name, values in data.data_vars.items():  # reward, and whatever the environment reports
-        if values.dims[-1:] == ("trial",) and name not in (outcome(data).name, *_NOT_SUMMARISED):
+    for values in data.data_vars.values():
+        listed = values.attrs.get("summarised", True) and "better" not in values.attrs
+        if values.dims[-1:] == ("trial",) and listed:
             mean = _plain(values)
             while {mean, f"{mean}_se"} & set(columns):
                 mean = f"reported_{mean}"
@@ -112,7 +123,7 @@ def _order_statistics(
 
 
 def differences(
-    results: Mapping[str, xr.Dataset], baseline: str | None, level: float
+    results: Mapping[str, xr.Dataset], baseline: str | None, level: float, measure: str | None
 ) -> pd.DataFrame:
     """Paired differences between policies and their cells, within each cell of the environment."""
     for fact in ("environment", "horizon", "trials", "seed"):
@@ -123,7 +134,8 @@ def differences(
     rivals, floors, horizons = {}, {}, set()
     for name, _, data in cells.split(results, over):
         data = data.transpose(*cells.env_dimensions(data), ...)
-        rivals[name], floors[name] = outcome(data).values, np.asarray(shared_error(data))
+        values = by_trial(data, measure)
+        rivals[name], floors[name] = values.values, np.asarray(shared_error(data, values))
         if "final_step" in data:
             horizons.add(str(data["final_step"].values.tolist()))
     if len(horizons) > 1 or len({values.shape for values in rivals.values()}) > 1:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 
@@ -12,8 +11,10 @@ from jaxbandits.core.fields import stored
 from jaxbandits.core.grid import Grid
 from jaxbandits.core.memory import require_memory
 from jaxbandits.engine.plan import Plan
-from jaxbandits.engine.recorders import OneTrial
 from jaxbandits.engine.runner import Runner
+from jaxbandits.engine.totals import finished
+from jaxbandits.metrics.naming import axes_of
+from jaxbandits.metrics.selection import OneTrial
 from jaxbandits.results.dataset import RESERVED
 from jaxbandits.results.provenance import as_run
 from jaxbandits.results.setup import Setup
@@ -31,35 +32,34 @@ def recompute(setup: Setup, data: xr.Dataset, trial: int, cell: dict[str, Any]) 
         plan = Plan([prepared], range(trial, trial + 1), OneTrial())
         size = 2 * horizon * plan.groups[0].tile.record_bytes
         require_memory({f"{horizon:,} steps: run a shorter horizon with the same seed": size})
-        (block,) = Runner(plan, np.arange(horizon + 1), setup.seed).run(plan.blocks())
-    records, closing = block.outputs()
-    after = jax.tree.map(lambda x: x[0, 1:], records)
-    before = jax.tree.map(lambda x: x[0, :-1], records)
-
+        (block,) = Runner(plan, np.arange(1, horizon + 1), setup.seed).run(plan.blocks())
     lane = block.real[0].argmax()
-    reward = sum(float(part[0, lane]) for part in jax.tree.leaves(closing.reward))
+    finals = {final.name: lanes[0, ..., lane] for final, lanes in finished(block)}
+    length = int(finals["stopping_time"]) if finals.get("stopped") else horizon
+    records = block.outputs()[0].items()
+    steps = {name: own["trace"][0, :length] for name, own in records if "trace" in own}
+
     saved = data.isel(dict(zip(grid.axes, index, strict=True)) | {"trial": trial})
-    agrees = np.isclose(reward, saved["final_reward"], rtol=1e-9, atol=1e-9)
-    if env.knows_regret:
-        agrees &= np.isclose(after["regret"][-1], saved["final_regret"], rtol=1e-5)
-    if not agrees:
+    totals = finals.keys() & {"final_reward", "final_regret"}
+    if not all(np.isclose(finals[name], saved[name], rtol=1e-6, atol=1e-9) for name in totals):
         raise RefusalError(
             f"Trial {trial} does not come out as it did in this result. A trial repeats exactly "
             f"only with the same code, device ({data.attrs['device']}) and versions "
             f"({data.attrs['versions']}): run the study again here."
         )
 
-    variables: dict[str, Any] = {name: ("step", after[name]) for name in ("action", "reward")}
-    if env.knows_regret:
-        variables["regret"] = ("step", after["regret"].astype(float))
-        means = before["means"]
-        unchanging = block.program.tile.stationary and (means == means[0]).all()
-        variables["means"] = ("arm", means[0]) if unchanging else (("step", "arm"), means)
-    for path, values in jax.tree.leaves_with_path(before["context"]):
-        name = "_".join(["context", *(jax.tree_util.keystr((key,), simple=True) for key in path)])
-        variables[name] = (("step", *(f"{name}_{axis}" for axis in range(values.ndim - 1))), values)
-    arms = np.arange(prepared[0].spec.arms)
-    coordinates = {"step": np.arange(1, horizon + 1), "arm": arms, "trial": trial}
+    variables: dict[str, Any] = {}
+    for name, values in steps.items():
+        axes = ("arm",) if name in ("means", "available") else axes_of(name, values.shape[1:])
+        variables[name] = (("step", *axes), values.astype(float) if name == "regret" else values)
+    if (
+        "pulls_by_rank" in finals
+        and "means" in steps
+        and (steps["means"] == steps["means"][0]).all()
+    ):
+        variables["means"] = ("arm", steps["means"][0])
+    arms = np.arange(prepared.policy.spec.arms)
+    coordinates = {"step": np.arange(1, length + 1), "arm": arms, "trial": trial}
     if (labels := env.arm_labels()) is not None:
         coordinates["label"] = ("arm", np.array(labels, object))
     return xr.Dataset(variables, coordinates)

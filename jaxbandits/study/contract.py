@@ -11,6 +11,7 @@ from jaxbandits.core import trial
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
+from jaxbandits.core.rollout import Rollout, rollout
 from jaxbandits.study.simulate import simulate
 
 _TRIALS = 512
@@ -60,15 +61,16 @@ def check_environment(env: Environment, policy: Policy | None = None, *, horizon
     runs = _check_pair(policy, env, horizon)
     policy, bound = trial.bind(policy, env, horizon)
     allowed = jax.vmap(jax.vmap(policy.spec.allows))(runs.rewards)
+    allowed |= jax.vmap(jax.vmap(_is_idle))(runs.actions)
     allowed |= env.censored & jnp.isnan(runs.rewards)
     _expect(allowed.all(), f"{env} pays rewards that its spec rules out")
     if not env.knows_regret:
         return
-    gaps = jax.vmap(bound.gaps)(runs.env_state) if jax.tree.leaves(runs.env_state) else None
+    gaps = jax.vmap(bound.gaps, axis_size=_TRIALS)(runs.env_state)
     if gaps is not None:
         _expect((gaps.min(1) == 0).all(), f"{env}: the smallest gap is not exactly 0")
     _expect((runs.gaps >= 0).all(), f"{env} has negative gaps")
-    if not env.is_bandit:
+    if not (env.is_bandit and policy.spec.picks_one_arm and gaps is not None):
         return
 
     def surprise(key: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -89,10 +91,10 @@ def check_environment(env: Environment, policy: Policy | None = None, *, horizon
         )
 
 
-def _check_pair(policy: Policy, env: Environment, horizon: int) -> trial.Rollout:
+def _check_pair(policy: Policy, env: Environment, horizon: int) -> Rollout:
     result = simulate(policy, env, horizon=horizon, trials=_TRIALS, progress=False)
     keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(0), jnp.arange(_TRIALS))
-    runs = jax.jit(jax.vmap(lambda key: trial.rollout(policy, env, key, horizon=horizon)))(keys)
+    runs = jax.jit(jax.vmap(lambda key: rollout(policy, env, key, horizon=horizon)))(keys)
     # Both draw the same numbers; only a difference in rounding may part a few trials.
     apart = np.zeros(_TRIALS, bool)
     for name, steps in (("final_reward", runs.rewards), ("final_regret", runs.gaps)):
@@ -106,6 +108,11 @@ def _check_pair(policy: Policy, env: Environment, horizon: int) -> trial.Rollout
         f"{_TRIALS} trials",
     )
     return runs
+
+
+def _is_idle(action: Any) -> jax.Array:
+    """Whether a rollout's trial had stopped by then."""
+    return jnp.all(jax.tree.leaves(action)[0] == -1)
 
 
 def _expect(holds: Any, complaint: str) -> None:

@@ -11,6 +11,7 @@ import xarray as xr
 
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import count_argument
+from jaxbandits.core.metric import Metrics
 from jaxbandits.core.storage import PathLike
 from jaxbandits.results import provenance, statistics
 from jaxbandits.results.result import Comparison, Result
@@ -26,12 +27,16 @@ def extend(
     results: Results,
     *,
     trials: int,
+    metrics: Metrics | None = None,
     checkpoint: PathLike | None = None,
     progress: bool | None = None,
 ) -> Results:
-    """The study with `trials` more trials: what one run with them all would have given."""
+    """The study with `trials` more trials: what one run with them all would have given.
+
+    A file holds no functions, so give a loaded result its `metrics` again.
+    """
     added, named = count_argument("trials", trials), _by_name(results)
-    jobs = {name: _continuation(old, added) for name, old in named.items()}
+    jobs = {name: _continuation(old, added, metrics) for name, old in named.items()}
 
     def longer(datasets: Mapping[str, xr.Dataset]) -> Comparison:
         pooled = {name: _pooled(named[name].data, new) for name, new in datasets.items()}
@@ -46,7 +51,7 @@ def extend(
     return same_kind
 
 
-def _continuation(old: Result, added: int) -> Job:
+def _continuation(old: Result, added: int, metrics: Metrics | None) -> Job:
     """The job that adds trials, if they would be trials of the very same thing."""
     remedy = "run it again with all the trials"
     versions = json.loads(old.data.attrs["versions"])
@@ -57,12 +62,13 @@ def _continuation(old: Result, added: int) -> Job:
                 f"may differ: install that version, or {remedy}."
             )
     setup = dataclasses.replace(old.setup, trials=old.setup.trials + added)
+    setup = dataclasses.replace(setup, metrics={**(setup.metrics or {}), **(metrics or {})})
     with provenance.as_run(old.data, 0, old.setup.trials - 1):
         job = Job(setup, old.data["step"].values, "regret" in old.data, old.setup.trials)
     if job.code != old.data.attrs.get("code"):
         raise RefusalError(
-            f"The code or the parameters of {setup.policy} or {setup.env}, or what `prepare` "
-            f"makes of them, has changed since this study ran: change it back, or {remedy}."
+            f"The code or the parameters of {setup.policy}, {setup.env} or a metric, or what "
+            f"`prepare` makes of them, has changed since this study ran: undo that, or {remedy}."
         )
     return job
 
@@ -122,8 +128,7 @@ def _pooled(old: xr.Dataset, new: xr.Dataset) -> xr.Dataset:
         first, second = old[name].variable, new[name].variable
         if "trial" in first.dims:
             pooled = xr.Variable.concat([first, second], "trial")
-        elif name.endswith("_std"):
-            mean = f"mean_{name.removesuffix('_std')}"
+        elif name.endswith("_std") and (mean := f"mean_{name.removesuffix('_std')}") in old:
             within = (before - 1) * first.fillna(0) ** 2 + (added - 1) * second.fillna(0) ** 2
             between = (old[mean].variable - new[mean].variable) ** 2 * before * added / total
             pooled = ((within + between) / (total - 1)) ** 0.5

@@ -30,7 +30,7 @@ from jaxbandits.results import cells, tables
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.batch import run_jobs
 from jaxbandits.study.job import Job
-from jaxbandits.study.losses import losses_of
+from jaxbandits.study.losses import Goal, losses_of
 from jaxbandits.study.progress import ProgressBar
 
 _NUDGE = 1e-6
@@ -95,6 +95,12 @@ class Scored(Policy):
             self.policy.update(state.inner, plain, rng), tangents, totals, state.updates + 1
         )
 
+    def done(self, state: Scores) -> Array | None:
+        return self.policy.done(state.inner)
+
+    def recommend(self, state: Scores) -> PyTree:
+        return self.policy.recommend(state.inner)
+
     def report(self, state: Scores) -> dict[str, Array]:
         return {_UPDATES: state.updates} | {f"{_SCORE}{n}": s for n, s in enumerate(state.scores)}
 
@@ -108,7 +114,7 @@ class Scored(Policy):
 def descend(
     setup: Setup,
     grid: Grid,
-    worst_case: bool,
+    goal: Goal,
     optimizer: optax.GradientTransformation,
     iterations: int,
     progress: bool | None,
@@ -138,10 +144,13 @@ def descend(
                 "Tuning by gradient needs each action's feedback: leave optimizer out."
             )
 
-        found = losses_of(data, 1, worst_case=True)  # each environment has its own scores
+        # Each environment has its own scores.
+        found = losses_of(
+            data, 1, goal._replace(worst_case=True)
+        )
         (losses,) = found.values
         means = losses.mean(1, keepdims=True)
-        cases = [means.argmax()] if worst_case else slice(None)
+        cases = [means.argmax()] if goal.worst_case else slice(None)
         scores = [data[f"{_SCORE}{n}"].values.reshape(losses.shape) for n in range(len(names))]
         slope = [float(((losses - means) * score)[cases].mean()) for score in scores]
         if not np.isfinite(slope).all():

@@ -4,24 +4,25 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import xarray as xr
 from tqdm.auto import tqdm
 
 from jaxbandits.core import trial
 from jaxbandits.core.digest import digest
-from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.grid import Grid
 from jaxbandits.core.memory import require_memory
+from jaxbandits.core.recorder import Curve, Final
 from jaxbandits.engine import hosts
 from jaxbandits.engine.block import FaultError
 from jaxbandits.engine.execution import Execution
 from jaxbandits.engine.plan import Memory, Plan
-from jaxbandits.engine.recorders import Statistics
 from jaxbandits.engine.steps import STEP_BYTES, recorded_steps
 from jaxbandits.engine.totals import Totals
+from jaxbandits.metrics.selection import Statistics
 from jaxbandits.results import provenance
-from jaxbandits.results.dataset import RESERVED, build_dataset
+from jaxbandits.results.dataset import RESERVED, Column, build_dataset, columns_of
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.checkpoint import Checkpoint
 
@@ -58,9 +59,8 @@ class Job:
         cells, self.envs = [], []
         for (policy, env), horizon in zip(self.grid.cells(), horizons.tolist(), strict=True):
             trial.require_kinds(policy, env)
-            cells.append(trial.prepare(policy, env, horizon))
+            cells.append(trial.prepare(policy, env, horizon, setup.metrics))
             self.envs.append(env)
-        self.arms = np.array([policy.spec.arms for policy, _ in cells])
         self.stages: list[Stage] = []
         for horizon in np.unique(horizons)[::-1]:  # the longest first, since it sizes the totals
             own = np.flatnonzero(horizons == horizon)
@@ -68,7 +68,9 @@ class Job:
             members = [cells[number] for number in own]
             plan = Plan(members, self.trials, Statistics(curves), hosts.share(), len(stops))
             self.stages.append(Stage(own, stops, plan))
-            self._check_reports(self.stages[-1])
+        tiles = (group.tile for stage in self.stages for group in stage.plan.groups)
+        kinds = [[*tile.curves, *tile.finals] for tile in tiles]
+        self.columns = columns_of(kinds, self.grid.coordinates)
         self.plan = self.stages[0].plan  # which speaks for all on the devices and the precision
         self._blocks = Memory(*np.max([stage.plan.memory() for stage in self.stages], 0).tolist())
         require_memory(self.kept_memory() | self.working_memory())
@@ -78,8 +80,7 @@ class Job:
 
     def kept_memory(self) -> dict[str, float]:
         """The host's bytes for the results, by what they are for and how to need fewer."""
-        tiles = (group.tile for stage in self.stages for group in stage.plan.groups)
-        return self._result_bytes(max(sum(x.size for x in t.reports.values()) for t in tiles))
+        return self._result_bytes(self.columns)
 
     def working_memory(self, checkpointed: bool = False) -> dict[str, float]:
         """The host's bytes that are free again once this job is done."""
@@ -122,7 +123,7 @@ class Job:
 
     def run(self, stage: Stage, bar: tqdm, checkpoint: Checkpoint | None) -> Totals:
         """This process's share of one stage's trials."""
-        execution = Execution(stage.plan, stage.stops, self.setup.seed, self.arms[stage.cells])
+        execution = Execution(stage.plan, stage.stops, self.setup.seed)
 
         def on_poll(steps: int) -> None:
             bar.update(steps)
@@ -144,43 +145,34 @@ class Job:
         """The results of all stages and all processes."""
         totals = shares[0]
         if self._has_parts():
-            totals = Totals(self.trials, self.arms)
+            totals = Totals(self.trials, self.grid.size)
             for stage, own in zip(self.stages, shares, strict=True):
                 for arrays in hosts.exchange(own.arrays()):
                     totals.absorb(arrays, np.array([*enumerate(stage.cells)]))
         if not totals.place.all():
             raise RuntimeError("A trial was about to be left out.")
         about = provenance.attributes(self.setup, self.grid, totals, self.code, self.plan.x64)
-        return build_dataset(self.grid, totals, self.steps, self.envs, about)
+        return build_dataset(self.grid, totals, self.columns, self.steps, self.envs, about)
 
     def _has_parts(self) -> bool:
         return len(self.stages) * self.plan.share[1] > 1
 
-    def _check_reports(self, stage: Stage) -> None:
-        taken = {*RESERVED, "reward", *self.grid.coordinates}
-        for group in stage.plan.groups:
-            for name, value in group.tile.reports.items():
-                if name in taken:
-                    raise RefusalError(
-                        f"A report is named {name!r}, as results name another thing."
-                    )
-                if getattr(value, "shape", None) not in (
-                    (),
-                    (self.arms[stage.cells][group.cells[0]],),
-                ):
-                    raise RefusalError(
-                        f"The report {name!r} must be a scalar, or one value an arm."
-                    )
-
-    def _result_bytes(self, reports: int = 0) -> dict[str, float]:
+    def _result_bytes(self, columns: Sequence[Column] = ()) -> dict[str, float]:
         cells, trials, steps = self.grid.size, len(self.trials), len(self.steps)
         runs = f"{trials:,} trials" + (f" in each of {cells:,} cells" if cells > 1 else "")
+        # In numbers. The least that a study keeps stands in until its code is traced.
+        finals = max(sum(_size(x) for x in columns if isinstance(x, Final) and not x.averaged), 2)
+        curves = max(sum(_size(x) for x in columns if isinstance(x, Curve)) / 3, 1)
         return {
-            f"the results of {runs}: run fewer": 8 * trials * (cells * (4 + reports) + 1),
+            f"the results of {runs}: run fewer": 8 * trials * (cells * (finals + 1) + 1),
             f"{steps:,} recorded steps in {cells:,} cells: record fewer, or sweep fewer values": (
-                cells * (STEP_BYTES * steps + _CELL_BYTES)
+                cells * (STEP_BYTES * curves * steps + _CELL_BYTES)
             ),
             f"the curves of {runs}: record fewer steps, or leave curves out": (
                 8 * cells * trials * steps * self.curves
             ),
         }
+
+
+def _size(column: Column) -> int:
+    return jax.tree.leaves(column.value)[0].size if column.dims else 1

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
+from jaxbandits.core.metric import Metrics
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.storage import PathLike
 from jaxbandits.core.sweep import Sweep
@@ -20,6 +21,7 @@ def simulate(
     horizon: int | Sweep,
     trials: int,
     seed: int = 0,
+    metrics: Metrics | None = None,
     record: Iterable[int] | None = None,
     curves: bool = False,
     checkpoint: PathLike | None = None,
@@ -31,6 +33,8 @@ def simulate(
         policy, env: either may hold `Sweep`s, and `env` may be a `Sweep` of environments.
         horizon: may be a `Sweep` too.
         seed: with a trial's number, it decides all of that trial's random numbers.
+        metrics: more results, by name: each a function of a `Step`, or a `Metric`. "error" gives
+            `mean_error` and `error_std` at the recorded steps, and each trial's `final_error`.
         record: the steps at which curves are kept; by default, up to 300.
         curves: also keep each trial's regret at those steps, as `result.regret`.
         checkpoint: a folder for progress. The same call again carries on from there.
@@ -40,7 +44,7 @@ def simulate(
         ValueError: for a request that is undefined or cannot fit in memory, before anything
             compiles; and for a NaN during the run.
     """
-    job = Job(Setup(policy, env, horizon, trials, seed), record, curves)
+    job = Job(Setup(policy, env, horizon, trials, seed, metrics), record, curves)
     return run_comparison({"": job}, progress, checkpoint)[""]
 
 
@@ -51,6 +55,7 @@ def compare(
     horizon: int | Sweep,
     trials: int,
     seed: int = 0,
+    metrics: Metrics | None = None,
     record: Iterable[int] | None = None,
     curves: bool = False,
     checkpoint: PathLike | None = None,
@@ -60,7 +65,10 @@ def compare(
     named = isinstance(policies, Mapping) and all(isinstance(name, str) for name in policies)
     if not (named and policies):
         raise RefusalError('policies must name at least one policy, as in {"ts": Thompson()}.')
-    setups = {name: Setup(policy, env, horizon, trials, seed) for name, policy in policies.items()}
+    setups = {
+        name: Setup(policy, env, horizon, trials, seed, metrics)
+        for name, policy in policies.items()
+    }
     jobs = {name: Job(setup, record, curves) for name, setup in setups.items()}
     return run_comparison(jobs, progress, checkpoint)
 

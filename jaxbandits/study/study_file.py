@@ -60,6 +60,7 @@ class Contents(_Table):
     sweeps: dict[str, dict[str, Any]] = {}
     environment: dict[str, Any]
     policies: dict[str, dict[str, Any]] = pydantic.Field(min_length=1)
+    metrics: dict[str, dict[str, Any]] = {}
     figures: dict[str, Figure] = {}
 
 
@@ -107,7 +108,7 @@ def _study(contents: Contents, path: Path, quick: bool) -> Study:
     for name, figure in contents.figures.items():
         if not name.replace("-", "_").isidentifier():
             raise PlacedError(("figures", name), "This names a file: use letters, digits, - and _.")
-        for key, valid in (("kind", KINDS), ("policy", contents.policies)):
+        for key, valid in (("kind", [*KINDS, *contents.metrics]), ("policy", contents.policies)):
             if (value := getattr(figure, key)) is not None and value not in valid:
                 message = f"There is no {value!r}. {suggestion(value, valid)}"
                 raise PlacedError(("figures", name, key), message)
@@ -120,10 +121,11 @@ def _study(contents: Contents, path: Path, quick: bool) -> Study:
             horizon = builder.horizon(contents.horizon, ("quick", "horizon"))
 
     env, jobs = builder.build(contents.environment, ("environment",), "Environment"), {}
+    metrics = {k: builder.build(v, ("metrics", k), "") for k, v in contents.metrics.items()}
     for name, table in contents.policies.items():
         policy = builder.build(table, ("policies", name), "Policy")
         try:
-            setup = Setup(policy, env, horizon, contents.trials, contents.seed)
+            setup = Setup(policy, env, horizon, contents.trials, contents.seed, metrics)
             jobs[name] = Job(setup, contents.record, contents.curves)
         except ValueError as error:
             raise PlacedError(("policies", name), str(error)) from None

@@ -14,6 +14,7 @@ import xarray as xr
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.grid import Grid, fixed, sources_in
+from jaxbandits.core.metric import Metrics
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.storage import PathLike
 from jaxbandits.core.sweep import Sweep, derived, positions
@@ -25,7 +26,7 @@ from jaxbandits.study import gradient
 from jaxbandits.study.batch import run_jobs
 from jaxbandits.study.held_out import halves
 from jaxbandits.study.job import Job
-from jaxbandits.study.losses import losses_of
+from jaxbandits.study.losses import Goal, losses_of
 from jaxbandits.study.simulate import simulate
 
 _FIRST_ROUND = 256
@@ -57,6 +58,8 @@ def tune(
     horizon: int | Sweep,
     trials: int,
     seed: int = 0,
+    metrics: Metrics | None = None,
+    minimize: str | None = None,
     worst_case: bool = False,
     drop: bool = False,
     optimizer: optax.GradientTransformation | None = None,
@@ -74,13 +77,16 @@ def tune(
         trials: for each cell, or each gradient step; and for the report on fresh trials.
         seed: the search and the report each derive their own from it, so that no later run meets
             the trials that chose the winner.
-        worst_case: minimise the highest mean regret among the cells of those sweeps instead.
+        metrics: as in `simulate`.
+        minimize: in place of regret, any number that each trial has, such as "wrong_winner" or a
+            metric's name.
+        worst_case: minimise the highest mean among the cells of those sweeps instead.
         drop: race the cells over doubling numbers of trials, and drop each as soon as a paired
             test shows it to be worse than the leader.
         optimizer: tune by policy gradient instead, with `iterations` steps of an optax optimiser
             such as `optax.adam(0.2)`, between each sweep's lowest and highest value.
     """
-    setup = Setup(policy, env, horizon, trials, seed)
+    setup = Setup(policy, env, horizon, trials, seed, metrics)
     seen, unseen = halves(env, setup.longest)
     # Neither is `seed`, on which the winner is likely to be run next.
     fresh, choosing = np.random.SeedSequence(setup.seed).generate_state(2, np.uint64) >> 1
@@ -93,12 +99,16 @@ def tune(
         )
     if worst_case and not grid.env_axes:
         raise RefusalError("A worst case needs several environments: sweep env, or leave it out.")
+    goal = Goal(minimize, worst_case)
     if optimizer is not None:
-        if drop or checkpoint is not None:
-            raise RefusalError("drop and checkpoint apply to a grid: leave them or optimizer out.")
-        best, search = gradient.descend(setup, grid, worst_case, optimizer, iterations, progress)
+        # A metric may depend on a parameter directly, which a score function does not see.
+        if drop or checkpoint is not None or metrics:
+            raise RefusalError(
+                "drop, checkpoint and metrics apply to a grid: leave them or optimizer out."
+            )
+        best, search = gradient.descend(setup, grid, goal, optimizer, iterations, progress)
     else:
-        best, search = _race(setup, grid, worst_case, drop, checkpoint, progress)
+        best, search = _race(setup, grid, goal, drop, checkpoint, progress)
     folder = None if checkpoint is None else Path(checkpoint, "report")
     result = simulate(
         best,
@@ -106,6 +116,7 @@ def tune(
         horizon=horizon,
         trials=trials,
         seed=fresh,
+        metrics=metrics,
         checkpoint=folder,
         progress=progress,
     )
@@ -115,7 +126,7 @@ def tune(
 def _race(
     setup: Setup,
     grid: Grid,
-    worst_case: bool,
+    goal: Goal,
     drop: bool,
     checkpoint: PathLike | None,
     progress: bool | None,
@@ -131,7 +142,7 @@ def _race(
         stage = dataclasses.replace(setup, policy=entrants, trials=end)
         job = Job(stage, [setup.longest], first_trial=start)
         folder = None if checkpoint is None else Path(checkpoint, f"round-{end}")
-        new = losses_of(run_jobs({"": job}, progress, folder)[""], len(alive), worst_case)
+        new = losses_of(run_jobs({"": job}, progress, folder)[""], len(alive), goal)
         parts.append(new.values)
         losses = np.concatenate(parts, 2)  # [contender, case, trial]
         hardest = np.arange(len(alive)), losses.mean(2).argmax(1)

@@ -6,7 +6,7 @@ from benchmarks.harness import print_table, race, simulation, timed
 from jaxbandits import envs, policies
 from jaxbandits.core import trial
 from jaxbandits.engine.plan import Plan
-from jaxbandits.engine.recorders import Statistics
+from jaxbandits.metrics.selection import Statistics
 
 # Dimension, trials, steps. Past 32,768 steps the regression's sums are compensated.
 LINUCB = [

@@ -42,15 +42,15 @@ class _Lazy(NamedTuple):
     products: frozenset[int] = frozenset()  # those that it is made from
 
 
-def require_fitting(cell: Any) -> None:
+def require_fitting(owner: Any) -> None:
     """Refuse an integer parameter that JAX would cut short."""
     limit = jnp.iinfo(jax.dtypes.canonicalize_dtype(int))
-    for path, leaf in jax.tree.leaves_with_path(cell):
+    for path, leaf in jax.tree.leaves_with_path(owner):
         wide = isinstance(leaf, np.ndarray | np.generic) and leaf.dtype == np.int64 and leaf.size
         if (wide or isinstance(leaf, int)) and (
             np.min(leaf) < limit.min or np.max(leaf) > limit.max
         ):
-            name = type(cell[path[0].idx]).__name__ + jax.tree_util.keystr(path[1:])
+            name = type(owner).__name__ + jax.tree_util.keystr(path)
             raise RefusalError(f"{name} holds an integer beyond {limit.max:,}: make it a float.")
 
 

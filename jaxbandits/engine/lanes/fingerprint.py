@@ -20,11 +20,10 @@ class Fingerprint:
         constant_bytes: the size of the arrays that they close over.
     """
 
-    def __init__(self, jaxprs: Sequence[Any], outputs: Any) -> None:
+    def __init__(self, jaxprs: Sequence[Any], names: str) -> None:
         self.callbacks: list[Any] = []
         self._constants: dict[int, tuple[Any, bytes]] = {}
-        names = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(outputs)]
-        self.digest = digest([*names, *(digest(self._parts(jaxpr)) for jaxpr in jaxprs)])
+        self.digest = digest([names, *(digest(self._parts(jaxpr)) for jaxpr in jaxprs)])
         sizes = {hashed: getattr(x, "nbytes", 0) for x, hashed in self._constants.values()}
         self.constant_bytes = sum(sizes.values())
         self._constants.clear()

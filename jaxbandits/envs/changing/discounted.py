@@ -1,20 +1,11 @@
 """Each trial's discounted return."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
-import jax.numpy as jnp
-from jax import Array
-
-from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real, derived
-from jaxbandits.core.summation import Sum
-from jaxbandits.envs.changing.wrapper import Wrapped, Wrapper
-
-
-class Totals(NamedTuple):
-    weight: Sum
-    reward: Sum
-    regret: Sum
+from jaxbandits.core.fields import Real, derived
+from jaxbandits.core.recorder import Recorder
+from jaxbandits.envs.changing.wrapper import Wrapper
+from jaxbandits.metrics.discounting import DiscountedTotals
 
 
 class Discounted(Wrapper):
@@ -34,19 +25,6 @@ class Discounted(Wrapper):
     def prepare(self, horizon: int) -> Self:
         return super().prepare(horizon).evolve(loss=1 - self.discount)
 
-    def begin(self, inner: PyTree) -> Totals:
-        return Totals(Sum.zeros().plus(1), Sum.zeros(), Sum.zeros())
-
-    def observe(self, state: Wrapped, action: Array, reward: Array) -> Totals:
-        weight, rewards, regret = state.own
-        if self.knows_regret:
-            gap = arms.take(jnp.asarray(self.gaps(state), float), action)
-            regret = regret.plus(weight.value * gap)
-        rewards = rewards.plus(weight.value * reward)
-        return Totals(weight.plus(-self.loss * weight.value), rewards, regret)
-
-    def report(self, state: Wrapped) -> dict[str, Array]:
-        results = super().report(state) | {"discounted_return": state.own.reward.value}
-        if self.knows_regret:
-            results["discounted_regret"] = state.own.regret.value
-        return results
+    def recorders(self) -> dict[str, Recorder]:
+        inner = super().recorders()  # another `Discounted` there clashes by its results' names
+        return inner | {f"discounting {len(inner)}": DiscountedTotals(self.loss)}

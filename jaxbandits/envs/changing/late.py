@@ -52,7 +52,9 @@ class Late(Wrapper):
         def queue(kind: type[Queue], steps: Integer, **more: Any) -> Queue:
             capacity = capacity_for(steps, horizon, fixed=kind is FixedQueue)
             binary = spec.family == "bernoulli" and not bare.censored
-            return kind(env, steps, binary, spec.arms, capacity, **more)
+            return kind(
+                env, steps, binary, spec.arms if spec.picks_one_arm else 0, capacity, **more
+            )
 
         delays: list[Late] = [stage for stage in stages if isinstance(stage, Delayed)]
         if any(isinstance(stage, Delayed) and stage.is_random for stage in stages):

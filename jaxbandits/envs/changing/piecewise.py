@@ -1,5 +1,6 @@
 """One environment after another."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -12,21 +13,30 @@ from jaxbandits.core import arms
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.fields import PyTree, Reals, derived
 from jaxbandits.core.random import Rng
+from jaxbandits.core.recorder import Along
 from jaxbandits.core.spec import Spec
-from jaxbandits.envs.members import Members, common_labels, common_spec, require_members, stack
+from jaxbandits.envs.members import (
+    Members,
+    common_labels,
+    common_spec,
+    member_reports,
+    require_members,
+    stack,
+)
 
 
 class Stage(NamedTuple):
     done: Array
     piece: Array
     states: tuple[PyTree, ...]  # one a kind; only the current piece's matters
+    reports: PyTree = None  # a row a piece, each as it ended
 
 
 class Piecewise(Environment):
     """`envs[i + 1]` starts, afresh, once `change_points[i]` steps are done.
 
     Policies are not told of a change. They are told a reward range that covers every piece's, the
-    largest noise, and the family if the pieces share one.
+    largest noise, and the family if the pieces share one. Their reports get a `piece` axis.
     """
 
     envs: Sequence[Environment]
@@ -75,7 +85,10 @@ class Piecewise(Environment):
         states = (
             self.members.member(kind, zero).init(rng) for kind in range(len(self.members.kinds))
         )
-        return Stage(zero, zero, tuple(states))
+        first, pieces = Stage(zero, zero, tuple(states)), len(self.members.places)
+        shapes = jax.eval_shape(self._reports, first)
+        rows = jax.tree.map(lambda x: jnp.full((pieces, *x.shape), jnp.nan, x.dtype), shapes)
+        return first._replace(reports=rows)
 
     def expected_rewards(self, state: Stage) -> Array:
         return self._ask(state, lambda env, own, _: jnp.asarray(env.expected_rewards(own), float))
@@ -97,8 +110,28 @@ class Piecewise(Environment):
         states, reward = self._ask(state, pull)
         ended = state.done + 1 == arms.take(self.ends, state.piece)
         after = Stage(state.done + 1, state.piece + ended.astype(jnp.int32), states)
-        states = lax.cond(ended, lambda: self._ask(after, start), lambda: states)
-        return after._replace(states=states), reward
+
+        def move_on() -> tuple[PyTree, PyTree]:
+            return self._ask(after, start), self._filled(state._replace(states=states))
+
+        states, reports = lax.cond(ended, move_on, lambda: (states, state.reports))
+        return after._replace(states=states, reports=reports), reward
+
+    def report(self, state: Stage) -> dict[str, Any]:
+        # A change point at the horizon begins a piece that has no steps.
+        begun = (state.piece == 0) | (state.done != arms.take(self.ends, state.piece - 1))
+        rows = jax.tree.map(functools.partial(jnp.where, begun), self._filled(state), state.reports)
+        return {name: Along(values, "piece") for name, values in rows.items()}
+
+    def _filled(self, state: Stage) -> PyTree:
+        """The reports so far, with the current piece's."""
+        pairs = state.reports, self._reports(state)
+        return jax.tree.map(lambda rows, own: arms.put(rows, state.piece, own), *pairs)
+
+    def _reports(self, state: Stage) -> dict[str, Array]:
+        kind, row = arms.take(self.members.places, state.piece)
+        each = [self.members.member(n, row).report(own) for n, own in enumerate(state.states)]
+        return {name: arms.take(kinds, kind) for name, kinds in member_reports(each).items()}
 
     def _ask(self, state: Stage, question: Callable[[Environment, PyTree, Any], PyTree]) -> Any:
         """`question(piece, its state, among)`; `among` puts a new state among the other kinds'."""

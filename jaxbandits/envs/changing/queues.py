@@ -67,7 +67,7 @@ class Queue(Wrapper):
 
     longest: Integer
     binary: bool  # whether every reward is 0 or 1
-    arms: int = static()
+    arms: int = static()  # 0 unless an action is one arm
     capacity: int = static()
 
     @abc.abstractmethod
@@ -86,7 +86,8 @@ class Queue(Wrapper):
         state = super().reserve(state, feedback, _collect, (feedback, 0), rng)
         leaves, read = jax.tree.leaves(feedback), _read(update, beliefs, feedback, rng)
         record = [leaf if used else None for leaf, used in zip(leaves, read, strict=True)]
-        limits = [*itertools.compress([self.arms, 2 if self.binary else None], read)]
+        bounds = [self.arms] if self.arms else [None] * len(jax.tree.leaves(feedback.action))
+        limits = [*itertools.compress([*bounds, 2 if self.binary else None], read)]
         given = None if self._intercept(state, feedback, rng)[2] is None else jnp.bool_(False)
         parcels = Ring.like((given, record), self.capacity, [2] * (given is not None) + limits)
         return state._replace(own=Pending(jnp.int32(0), parcels, given))

@@ -8,6 +8,7 @@ from jax import Array, lax
 from jaxbandits.core.environment import Environment, Update
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.random import Rng
+from jaxbandits.core.recorder import Recorder
 from jaxbandits.core.spec import Feedback, Spec
 
 
@@ -33,7 +34,7 @@ class Wrapper(Environment):
         return state.own
 
     @property
-    def knows_regret(self) -> bool:  # type: ignore[override]
+    def knows_regret(self) -> bool:
         return self.env.knows_regret
 
     @property
@@ -73,6 +74,15 @@ class Wrapper(Environment):
     def context(self, state: Wrapped) -> PyTree:
         return self.env.context(state.inner)
 
+    def regret_of(self, state: Wrapped, action: PyTree) -> Array | None:
+        return self.env.regret_of(state.inner, action)
+
+    def available_arms(self, state: Wrapped) -> Array | None:
+        return self.env.available_arms(state.inner)
+
+    def observation(self, state: Wrapped) -> PyTree:
+        return self.env.observation(state.inner)
+
     def step(self, state: Wrapped, action: Array, rng: Rng) -> tuple[Wrapped, Array]:
         inner, reward = self.env.step(state.inner, action, rng)
         own = self.observe(state, action, reward)
@@ -93,6 +103,9 @@ class Wrapper(Environment):
 
     def report(self, state: Wrapped) -> dict[str, Array]:
         return self.env.report(state.inner)
+
+    def recorders(self) -> dict[str, Recorder]:
+        return self.env.recorders()
 
     def arm_labels(self) -> tuple[str, ...] | None:
         return self.env.arm_labels()

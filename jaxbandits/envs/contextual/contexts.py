@@ -13,8 +13,15 @@ from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, Reals, derived
 from jaxbandits.core.random import Rng
+from jaxbandits.core.recorder import Along
 from jaxbandits.core.spec import Spec
-from jaxbandits.envs.members import Members, common_labels, common_spec, require_members
+from jaxbandits.envs.members import (
+    Members,
+    common_labels,
+    common_spec,
+    member_reports,
+    require_members,
+)
 
 
 class Visit(NamedTuple):
@@ -27,7 +34,7 @@ class Contexts(Environment):
 
     Regret is against the best arm of the step's context. A member with a prior draws its own
     problem. A member that changes counts only its own steps; for a change that all contexts meet
-    at once, put `Piecewise` around this.
+    at once, put `Piecewise` around this. A member's reports get a `context` dimension.
 
     Attributes:
         envs: a bandit for each context, all with the same number of arms.
@@ -91,6 +98,17 @@ class Contexts(Environment):
             states.append(jax.tree.map(store, whole, own, after))
             rewards.append(reward)
         return Visit(self._draw_context(rng), tuple(states)), self._select(state, rewards)
+
+    def report(self, state: Visit) -> dict[str, Any]:
+        def of(context: Array) -> dict[str, Array]:
+            visit = state._replace(context=context)
+            kinds = member_reports([env.report(own) for env, own, _ in self._shown(visit)])
+            return {name: rows[self._place(visit)[0]] for name, rows in kinds.items()}
+
+        if not jax.eval_shape(of, state.context):
+            return {}
+        rows = lax.map(of, jnp.arange(len(self.members.places), dtype=jnp.int32))
+        return {name: Along(values, "context") for name, values in rows.items()}
 
     def _draw_context(self, rng: Rng) -> Array:
         rng = rng.fork("context")

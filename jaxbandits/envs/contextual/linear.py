@@ -132,7 +132,8 @@ class InnerProduct(Labelled):
         return inner(state.weights, state.features)
 
     def next_scene(self, state: Scene, rng: Rng) -> Scene:
-        return Scene(state.weights, self._draw_features(rng))
+        fixed = not isinstance(self.features, Distribution) and self.features.shape == self.shape
+        return state if fixed else Scene(state.weights, self._draw_features(rng))
 
     def _draw_features(self, rng: Rng) -> Array:
         rng = rng.fork("features")

@@ -16,9 +16,10 @@ from jaxbandits.core.environment import Update
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, Real, Reals, derived
 from jaxbandits.core.random import Rng
+from jaxbandits.core.recorder import Recorder
 from jaxbandits.core.spec import Feedback, Spec
-from jaxbandits.core.summation import Sum
 from jaxbandits.envs.labels import Labelled
+from jaxbandits.metrics.reward import RewardRate
 
 _STRIDES = 256  # through a shuffled log; with the starting row, one gives a trial its order
 _ERRORS = 6  # standard errors by which an action may be commoner or rarer than its propensities
@@ -29,9 +30,6 @@ class Cursor(NamedTuple):
     left: Array  # rows not yet shown
     place: Array
     stride: Array
-    used: Array
-    total: Sum  # of the used rewards, as shares of their range
-    squares: Sum
 
 
 class Replay(Labelled):
@@ -72,7 +70,6 @@ class Replay(Labelled):
     order: Any = derived()
     strides: Any = derived()
 
-    knows_regret: ClassVar[bool] = False
     censored: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -209,7 +206,7 @@ class Replay(Labelled):
         if self.shuffle:
             place = rng.integer(self.rows)
             stride = arms.take(self.strides, rng.fork("stride").integer(_STRIDES))
-        return Cursor(jnp.int32(self.rows), place, stride, jnp.int32(0), Sum.zeros(), Sum.zeros())
+        return Cursor(jnp.int32(self.rows), place, stride)
 
     def _row(self, state: Cursor) -> Array:
         return arms.take(self.order, state.place) if self.shuffle else state.place
@@ -221,26 +218,13 @@ class Replay(Labelled):
             return arms.take(self.contexts, self._row(state)).astype(jnp.int32)
         return None
 
-    def expected_rewards(self, state: Cursor) -> Array:
-        """A log does not tell them, and no result is made from these."""
-        return jnp.zeros(self.size)
-
     def step(self, state: Cursor, action: Array, rng: Rng) -> tuple[Cursor, Array]:
         row = self._row(state)
         matches = (arms.take(self.actions, row).astype(jnp.int32) == action) & (state.left > 0)
         kept = rng.uniform() * arms.take(self.propensities, row) <= self.min_propensity
         used, reward = arms.once(matches & kept), arms.take(self.rewards, row)
-        low, high = self.reward_range
-        share = jnp.where(used, (reward - low) / (high - low), 0)
         back = state.place - (self.rows - state.stride)
-        after = Cursor(
-            state.left - 1,
-            jnp.where(back < 0, back + self.rows, back),
-            state.stride,
-            state.used + used.astype(jnp.int32),
-            state.total.plus(share),
-            state.squares.plus(share**2),
-        )
+        after = Cursor(state.left - 1, jnp.where(back < 0, back + self.rows, back), state.stride)
         return after, jnp.where(used, reward, jnp.nan)
 
     def deliver(
@@ -251,16 +235,8 @@ class Replay(Labelled):
         feedback = feedback._replace(reward=jnp.where(used, feedback.reward, self.reward_range[0]))
         return state, lax.cond(used, lambda: update(beliefs, feedback, rng), lambda: beliefs)
 
-    def report(self, state: Cursor) -> dict[str, Array]:
-        (low, high), count = self.reward_range, state.used.astype(float)
-        # One more reward at each end of the range, or a run with no click would claim no error.
-        mean, square = ((part.value + 1) / (count + 2) for part in (state.total, state.squares))
-        error = (high - low) * jnp.sqrt((square - mean**2) / count)
-        return {
-            "rows_used": state.used,
-            "reward_rate": low + (high - low) * state.total.value / count,
-            "log_error": jnp.where(count > 0, error, jnp.nan),
-        }
+    def recorders(self) -> dict[str, Recorder]:
+        return {"reward": RewardRate()}
 
 
 def _are_codes(values: Any) -> Any:

@@ -1,0 +1,133 @@
+"""The forms that an action can take. A tuple or a dict of them declares a pytree of actions."""
+
+import abc
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandits.core import arms as arm_ops
+from jaxbandits.core.component import Component
+from jaxbandits.core.errors import RefusalError
+from jaxbandits.core.fields import PyTree, static
+
+__all__ = ["Arm", "Box", "Counts", "Slate"]
+
+
+class Space(Component, abc.ABC):
+    @abc.abstractmethod
+    def blank(self, arms: int) -> Array:
+        """Zeros of an action's shape and dtype."""
+
+    @abc.abstractmethod
+    def allows(self, action: Array, available: Array) -> Array:
+        """Whether it is one of these actions, and uses available arms only."""
+
+    @abc.abstractmethod
+    def counted(self, pulls: Array, action: Array) -> Array:
+        """Each arm's pulls after it."""
+
+
+class Arm(Space):
+    """One arm's number: the default."""
+
+    def blank(self, arms: int) -> Array:
+        return jnp.int32(0)
+
+    def allows(self, action: Array, available: Array) -> Array:
+        return (action >= 0) & (action < len(available)) & arm_ops.take(available, action)
+
+    def counted(self, pulls: Array, action: Array) -> Array:
+        return arm_ops.add(pulls, action, 1)
+
+
+class Slate(Space):
+    """The numbers of `size` arms, in order. With `distinct=False`, as in a duel, one may repeat."""
+
+    size: int = static()
+    distinct: bool = True
+
+    def validate(self) -> None:
+        self.require_positive("size")
+
+    def blank(self, arms: int) -> Array:
+        self.require("size", lambda n: n <= arms or not self.distinct, f"is over the {arms} arms")
+        return jnp.zeros(self.size, jnp.int32)
+
+    def allows(self, action: Array, available: Array) -> Array:
+        allowed = functools.reduce(jnp.logical_and, (Arm().allows(a, available) for a in action))
+        if not self.distinct:
+            return allowed
+        return allowed & (jnp.sum(action[:, None] == action[None]) == self.size)
+
+    def counted(self, pulls: Array, action: Array) -> Array:
+        return functools.reduce(Arm().counted, action, pulls)
+
+
+class Counts(Space):
+    """How often each arm is pulled in the step: whole numbers `[arms]`, none negative."""
+
+    def blank(self, arms: int) -> Array:
+        return jnp.zeros(arms, jnp.int32)
+
+    def allows(self, action: Array, available: Array) -> Array:
+        return jnp.all((action == 0) | ((action > 0) & available))
+
+    def counted(self, pulls: Array, action: Array) -> Array:
+        return pulls + action
+
+
+class Box(Space):
+    """Finite real numbers of the given `shape`, such as a price. It pulls no arm."""
+
+    shape: tuple[int, ...] = static(())
+
+    def blank(self, arms: int) -> Array:
+        return jnp.zeros(self.shape)
+
+    def allows(self, action: Array, available: Array) -> Array:
+        return jnp.all(jnp.isfinite(action))
+
+    def counted(self, pulls: Array, action: Array) -> Array:
+        return pulls
+
+
+def parts(space: PyTree) -> list[Any]:
+    return jax.tree.leaves(space, _is_space)
+
+
+def blank(space: PyTree, arms: int) -> PyTree:
+    return jax.tree.map(lambda part: part.blank(arms), space, is_leaf=_is_space)
+
+
+def conformed(action: PyTree, space: PyTree, arms: int, chooser: object) -> PyTree:
+    """`action` in the dtypes of its space, or an error if it has another form."""
+    action = jax.tree.map(jnp.asarray, action)
+    like = blank(space, arms)
+    same_parts = len({jax.tree.structure(action), jax.tree.structure(like)}) == 1
+    if not (same_parts and jax.tree.all(jax.tree.map(_fits, action, like))):
+        form = "one integer" if isinstance(space, Arm) else f"an action of {space}"
+        raise RefusalError(f"{chooser} returned {jax.tree.map(jax.typeof, action)}; return {form}.")
+    return jax.tree.map(lambda given, wanted: given.astype(wanted.dtype), action, like)
+
+
+def allows(space: PyTree, action: PyTree, available: Array) -> Array:
+    pairs = zip(parts(space), jax.tree.leaves(action), strict=True)
+    return functools.reduce(jnp.logical_and, (part.allows(x, available) for part, x in pairs))
+
+
+def counted(space: PyTree, pulls: Array, action: PyTree) -> Array:
+    for part, chosen in zip(parts(space), jax.tree.leaves(action), strict=True):
+        pulls = part.counted(pulls, chosen)
+    return pulls
+
+
+def _fits(given: Array, like: Array) -> bool:
+    kind = jnp.integer if jnp.issubdtype(like.dtype, jnp.integer) else jnp.number
+    return given.shape == like.shape and jnp.issubdtype(given.dtype, kind)
+
+
+def _is_space(value: Any) -> bool:
+    return isinstance(value, Space)

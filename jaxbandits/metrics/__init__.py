@@ -1,0 +1,1 @@
+"""What is measured, each as a `Recorder` over the steps of a trial."""

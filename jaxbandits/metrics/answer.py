@@ -1,0 +1,98 @@
+"""When a trial stopped, which action it ends by recommending, and how good that is."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbandits.core import arms, spaces
+from jaxbandits.core.fields import PyTree
+from jaxbandits.core.recorder import Final, Recorder
+from jaxbandits.core.step import Step
+from jaxbandits.core.summation import Sum
+from jaxbandits.core.tally import Tally
+from jaxbandits.metrics.estimates import tallied
+from jaxbandits.metrics.naming import axes_of, flattened
+
+
+class Stopping(Recorder):
+    def finals(self, state: None, step: Step) -> Iterator[Final]:
+        if step.stopped is not None:
+            yield Final(step.stopped, "stopped", "whether it stopped by the horizon", whole=True)
+            about = "steps done when it stopped; NaN if it reached the horizon first"
+            yield Final((step.t, step.stopped), "stopping_time", about, finish=_if_stopped)
+
+
+class Grounds(NamedTuple):
+    tally: Tally | None  # None where the policy recommends
+    gaps: Sum | None  # each arm's total over the steps, where they change
+
+
+@dataclasses.dataclass(frozen=True)
+class Answer(Recorder):
+    """The policy's recommendation, or else the highest sample mean, with random ties.
+
+    Where the means change, an arm is judged by its mean over the trial's steps; that costs time,
+    so it is done only if asked for, or if the policy stops or recommends.
+    """
+
+    asked_for: bool = False
+
+    def start(self, step: Step) -> Grounds | None:
+        recommends, spec = step.policy.recommend(step.policy_state) is not None, step.spec
+        wanted = self.asked_for or step.stationary or step.stopped is not None
+        bandit = spec.picks_one_arm and step.env.is_bandit
+        if not (recommends or (wanted and bandit)):
+            return None
+        changing = bandit and step.lists_gaps and not step.stationary
+        gaps = Sum.zeros((spec.arms,)) if changing else None
+        return Grounds(None if recommends else Tally.empty(spec), gaps)
+
+    def update(self, state: Grounds | None, step: Step) -> Grounds | None:
+        if state is None:
+            return None
+        gaps: Any = state.gaps and step.env.gaps(step.before.env)
+        return Grounds(
+            state.tally and tallied(state.tally, step), state.gaps and state.gaps.plus(gaps)
+        )
+
+    def finals(self, state: Grounds | None, step: Step) -> Iterator[Final]:
+        if state is None:
+            return
+        answer = _answer(state, step)
+        for name, part in flattened("recommended", answer):
+            dims = axes_of(name, part.shape)
+            yield Final(part, name, "the trial's answer", dims, whole=True, summarised=False)
+        if state.gaps:
+            totals = state.gaps.value
+            gap = (arms.take(totals, answer) - jnp.min(totals)) / jnp.maximum(step.t, 1)
+        elif (gap := dataclasses.replace(step, before=step.after).gap_of(answer)) is None:
+            return
+        yield Final(gap, "simple_regret", "gap of the recommended action", summarised=False)
+        yield Final((gap > 0).astype(float), "wrong_winner", "whether it is not an optimal one")
+
+    def faults(self, state: Grounds | None, step: Step) -> dict[str, Array]:
+        if state is None or state.tally:
+            return {}
+        allowed = spaces.allows(
+            step.spec.action, _answer(state, step), jnp.ones(step.spec.arms, bool)
+        )
+        # Until the end, a policy may have nothing to recommend.
+        over = (step.t == step.spec.horizon) | (False if step.stopped is None else step.stopped)
+        return {"the policy recommended an action out of range": over & ~allowed}
+
+
+def _answer(state: Grounds, step: Step) -> PyTree:
+    if tally := state.tally:
+        return arms.argmax(
+            jnp.where(tally.counts > 0, tally.relative_mean, -jnp.inf), step.rng.again()
+        )
+    given, spec = step.policy.recommend(step.policy_state), step.spec
+    return spaces.conformed(given, spec.action, spec.arms, f"{step.policy}: recommend")
+
+
+def _if_stopped(both: tuple[Any, Any]) -> Any:
+    return np.where(both[1], both[0], np.nan)

@@ -1,0 +1,67 @@
+"""Users' own results: their metrics, and the reports of policies and environments."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandits.core.errors import RefusalError
+from jaxbandits.core.fields import PyTree
+from jaxbandits.core.metric import Function, Metric
+from jaxbandits.core.recorder import Along, Curve, Final, Recorder
+from jaxbandits.core.step import Step
+from jaxbandits.core.trial import alike
+from jaxbandits.metrics.naming import axes_of
+
+_LARGEST = 4096  # numbers in a value, unless it has one an arm
+
+
+@dataclasses.dataclass(frozen=True)
+class Named(Recorder):
+    name: str
+    metric: Metric | Function
+
+    def start(self, step: Step) -> PyTree:
+        return self.metric.init() if isinstance(self.metric, Metric) else None
+
+    def update(self, state: PyTree, step: Step) -> PyTree:
+        if not isinstance(self.metric, Metric):
+            return None
+        return alike(f"{self.metric}: update", state, self.metric.update(state, step))
+
+    def curves(self, state: PyTree, step: Step) -> Iterator[Curve]:
+        (value, dims), name = self._read(state, step), self.name
+        yield Curve(value, f"mean_{name}", name.replace("_", " "), f"{name}_std", dims=dims)
+
+    def finals(self, state: PyTree, step: Step) -> Iterator[Final]:
+        (value, dims), name = self._read(state, step), self.name
+        yield Final(value, f"final_{name}", f"{name.replace('_', ' ')} at the horizon", dims)
+
+    def _read(self, state: PyTree, step: Step) -> tuple[Array, tuple[str, ...]]:
+        metric = self.metric
+        value = metric.read(state) if isinstance(metric, Metric) else metric.function(step)
+        value, dims = _labelled(f"The metric {self.name!r}", self.name, value, step.spec.arms)
+        return value.astype(float), dims
+
+
+class Reports(Recorder):
+    def finals(self, state: None, step: Step) -> Iterator[Final]:
+        for reports in (step.env.report(step.env_state), step.policy.report(step.policy_state)):
+            for name, given in reports.items():
+                value, dims = _labelled(f"The report {name!r}", name, given, step.spec.arms)
+                yield Final(value, name, name.replace("_", " "), dims)
+
+
+def _labelled(source: str, name: str, given: Any, arms: int) -> tuple[Array, tuple[str, ...]]:
+    members: list[str] = []
+    while isinstance(given, Along):
+        members, given = [*members, given.dimension], given.rows
+    try:
+        value = jnp.asarray(given)
+    except (TypeError, ValueError):
+        raise RefusalError(f"{source} is {given!r}: give a number or a small array.") from None
+    if value.size > max(_LARGEST, arms) or not value.size:
+        raise RefusalError(f"{source} has {value.size:,} numbers: give from 1 to {_LARGEST:,}.")
+    return value, (*members, *axes_of(name, value.shape[len(members) :], arms))
