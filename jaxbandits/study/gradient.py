@@ -139,7 +139,8 @@ def descend(
         stage = dataclasses.replace(setup, policy=scored, trials=(number + 1) * setup.trials)
         job = Job(stage, [setup.longest], first_trial=number * setup.trials)
         data = run_jobs({"": job}, False, None)[""]
-        if (data[_UPDATES] != cells.horizon(data)).any():
+        steps = data.get("stopping_time", data[_UPDATES] * np.nan).fillna(cells.horizon(data))
+        if (data[_UPDATES] != steps).any():
             raise RefusalError(
                 "Tuning by gradient needs each action's feedback: leave optimizer out."
             )
