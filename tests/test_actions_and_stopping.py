@@ -81,7 +81,9 @@ def test_a_pytree_action_with_an_observation():
 def test_late_feedback_carries_the_action_and_the_observation(late):
     key = jax.random.key(1)
     held = jb.rollout(Showing(), late(Slates()), key, horizon=20).policy_state
-    np.testing.assert_array_equal(held, jb.rollout(Showing(), Slates(), key, horizon=15).policy_state)
+    np.testing.assert_array_equal(
+        held, jb.rollout(Showing(), Slates(), key, horizon=15).policy_state
+    )
 
 
 class Visitors(jb.Environment):

@@ -18,7 +18,6 @@ from jaxbandits.study import cli
 from jaxbandits.study.study_file import read_study
 from support import ROOT
 
-
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXPERIMENTS = ROOT / "experiments"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

@@ -80,7 +80,9 @@ def assert_agrees(result, by_hand):
         close = {"rtol": 1e-5, "atol": 1e-5}
         np.testing.assert_allclose(result.data[f"final_{name}"], values[:, -1], **close)
         np.testing.assert_allclose(result.data[f"mean_{name}"], values.mean(0)[steps], **close)
-        np.testing.assert_allclose(result.data[f"{name}_std"], values.std(0, ddof=1)[steps], **close)
+        np.testing.assert_allclose(
+            result.data[f"{name}_std"], values.std(0, ddof=1)[steps], **close
+        )
 
 
 def test_a_function_and_an_accumulator_give_curves_and_final_values(result, by_hand):

@@ -10,11 +10,11 @@ import jax
 import numpy as np
 
 from jaxbandits.core.digest import digest, table_digest
+from jaxbandits.core.trial import Cell
 from jaxbandits.engine import backend as backends
 from jaxbandits.engine import placement
 from jaxbandits.engine.block import Block
 from jaxbandits.engine.cache import Cache
-from jaxbandits.core.trial import Cell
 from jaxbandits.engine.carry import Selection
 from jaxbandits.engine.paused import Paused
 from jaxbandits.engine.program import Program, cache_for, dtypes_by_size, flatten, rows_for

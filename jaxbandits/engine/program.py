@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from jaxbandits.core import arms
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.threefry import Words
 from jaxbandits.core.trial import Cell
@@ -139,15 +140,22 @@ class Program:
             return jax.vmap(function, jax.tree.map(lambda same: None if same else 0, equal))(*rows)
 
         def row_of(row: Array) -> PyTree:
-            return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, row, keepdims=False), rows)
+            return jax.tree.map(lambda x: arms.take(x, row), rows)
 
-        def fill(row: Array, outputs: PyTree) -> PyTree:
-            return jax.tree.map(functools.partial(set_row, row), outputs, traced(*row_of(row)))
+        jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*row_of(jnp.int32(0)))
+        # A count may be part of the state and of several results. It is written out once.
+        places = {id(var): place for place, var in enumerate(jaxpr.jaxpr.outvars)}
+        leaves, structure = jax.tree.flatten(shapes)
 
-        traced = jax.jit(function, inline=True)  # so that it is traced once for both uses
-        shapes = traced.eval_shape(*row_of(jnp.int32(0)))
-        blank = jax.tree.map(lambda x: jnp.zeros((self.rows, *x.shape), x.dtype), shapes)
-        return lax.fori_loop(jnp.int32(0), count, fill, blank)
+        def fill(row: Array, tables: dict[int, Array]) -> dict[int, Array]:
+            outputs = jax.core.eval_jaxpr(jaxpr.jaxpr, jaxpr.consts, *jax.tree.leaves(row_of(row)))
+            return {n: set_row(row, table, outputs[n]) for n, table in tables.items()}
+
+        blank = {
+            n: jnp.zeros((self.rows, *leaves[n].shape), leaves[n].dtype) for n in places.values()
+        }
+        tables = lax.fori_loop(jnp.int32(0), count, fill, blank)
+        return jax.tree.unflatten(structure, [tables[places[id(v)]] for v in jaxpr.jaxpr.outvars])
 
 
 def rows_for(tile: Tile, tiles: int, devices: int) -> int:

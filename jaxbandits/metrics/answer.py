@@ -62,7 +62,7 @@ class Answer(Recorder):
     def finals(self, state: Grounds | None, step: Step) -> Iterator[Final]:
         if state is None:
             return
-        answer = _answer(state, step)
+        answer = arms.once(_answer(state, step))  # so that every result scores the same one
         for name, part in flattened("recommended", answer):
             dims = axes_of(name, part.shape)
             yield Final(part, name, "the trial's answer", dims, whole=True, summarised=False)

@@ -146,9 +146,7 @@ def descend(
             )
 
         # Each environment has its own scores.
-        found = losses_of(
-            data, 1, goal._replace(worst_case=True)
-        )
+        found = losses_of(data, 1, goal._replace(worst_case=True))
         (losses,) = found.values
         means = losses.mean(1, keepdims=True)
         cases = [means.argmax()] if goal.worst_case else slice(None)
