@@ -79,7 +79,7 @@ class PretendGpu:
 
 def plan_beside(gpu, monkeypatch, policy, arms, horizon, trials):
     monkeypatch.setattr(placement, "local_devices", lambda: (gpu,))
-    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.setattr("jaxbandits.core.machine.cores", lambda: 2)
     monkeypatch.setattr("jaxbandits.study.job.require_memory", lambda *needs: None)
     env = envs.Bernoulli(np.linspace(0.1, 0.9, arms))
     return Job(Setup(policy, env, horizon, trials, 0), [horizon]).plan

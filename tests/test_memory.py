@@ -11,7 +11,7 @@ import pytest
 
 import jaxbandits as jb
 from jaxbandits import envs, policies
-from jaxbandits.core import cgroups
+from jaxbandits.core import cgroups, machine
 from jaxbandits.core.memory import require_memory
 from jaxbandits.engine import cache, program, tracing
 from jaxbandits.results.setup import Setup
@@ -63,10 +63,20 @@ def test_a_control_groups_limit_counts(files, tmp_path, free):
         require_memory({"this": 2.1 * GB})
 
 
+@pytest.mark.parametrize(("quota", "cores"), [("50000 100000", 1), ("max 100000", 64)])
+def test_a_control_groups_quota_limits_the_cores(quota, cores, tmp_path, free, monkeypatch):
+    for name, content in SLURM_V2.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n".format(root=tmp_path))
+    next(tmp_path.rglob("memory.max")).with_name("cpu.max").write_text(quota)
+    monkeypatch.setattr("psutil.Process.cpu_affinity", lambda self: range(64), raising=False)
+    assert machine.cores() == cores
+
+
 @pytest.mark.parametrize("trials", [64, 100_000])
 def test_a_million_recorded_steps_fit_in_a_small_machine(trials, free, monkeypatch):
     free(GB)
-    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.setattr("jaxbandits.core.machine.cores", lambda: 2)
     Job(Setup(policies.Fixed(0), TWO, 10**6, trials, 0), range(1, 10**6 + 1))
 
 

@@ -102,7 +102,7 @@ class Lying(Swap):
     [
         (lambda: jb.check_policy(FirstOfTies()), "break ties"),
         (lambda: jb.check_policy(Impure()), "not pure"),
-        (lambda: jb.check_policy(Growing()), r"int32\[3\] into float32\[3\]"),
+        (lambda: jb.check_policy(Growing()), "update changed the state.*int32 != float32"),
         (lambda: jb.check_policy(Fractional()), "return one integer"),
         (lambda: jb.check_environment(Lying()), "differ from expected_rewards"),
     ],

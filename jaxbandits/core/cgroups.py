@@ -1,4 +1,4 @@
-"""The memory that Linux's control groups leave to this process, as under Slurm or Docker."""
+"""The memory and the cores that Linux's control groups leave to this process, as under Slurm or Docker."""
 
 import contextlib
 import functools
@@ -17,7 +17,23 @@ _FILES = {
 
 def free_memory() -> float:
     """Under the tightest limit of this process's group and those above it; infinite if none."""
-    return min((_free_in(*group) for group in _groups(PROCESS)), default=math.inf)
+    return min((_free_in(*group) for group in _groups(PROCESS, "memory")), default=math.inf)
+
+
+def cpu_quota() -> float:
+    """In cores, under the tightest limit; infinite if none."""
+    return min((_quota_in(*group) for group in _groups(PROCESS, "cpu")), default=math.inf)
+
+
+def _quota_in(folder: Path, kind: str) -> float:
+    names = ["cpu.max"] if kind == "cgroup2" else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+    try:
+        quota, period = (
+            int(word) for name in names for word in (folder / name).read_text().split()
+        )
+    except (OSError, ValueError):  # no controller here, or a quota of "max"
+        return math.inf
+    return quota / period if quota > 0 else math.inf
 
 
 def _free_in(folder: Path, kind: str) -> float:
@@ -33,22 +49,24 @@ def _free_in(folder: Path, kind: str) -> float:
 
 
 @functools.cache
-def _groups(process: Path) -> list[tuple[Path, str]]:
+def _groups(process: Path, controller: str) -> list[tuple[Path, str]]:
     try:
-        return list(_find(*((process / name).read_text() for name in ("cgroup", "mountinfo"))))
+        return list(
+            _find(controller, *((process / name).read_text() for name in ("cgroup", "mountinfo")))
+        )
     except (OSError, ValueError):  # not Linux
         return []
 
 
-def _find(memberships: str, mounts: str) -> Iterator[tuple[Path, str]]:
+def _find(controller: str, memberships: str, mounts: str) -> Iterator[tuple[Path, str]]:
     own = {}
     for _, controllers, path in (line.split(":", 2) for line in memberships.splitlines()):
-        if not controllers or "memory" in controllers.split(","):
+        if not controllers or controller in controllers.split(","):
             own["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
     for line in mounts.splitlines():
         place, _, system = line.partition(" - ")
         (root, point), (kind, *_, options) = place.split()[3:5], system.split()
-        if kind in own and (kind == "cgroup2" or "memory" in options.split(",")):
+        if kind in own and (kind == "cgroup2" or controller in options.split(",")):
             # A container mounts only its own part of the tree.
             inside = own[kind].relative_to(root) if own[kind].is_relative_to(root) else Path()
             yield from ((Path(point, folder), kind) for folder in (inside, *inside.parents))

@@ -10,12 +10,11 @@ import jax
 import numpy as np
 
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Whole, derived, kind_of, stored
+from jaxbandits.core.fields import Whole, derived, kind_of, stored, sums_to_one
 from jaxbandits.core.sweep import Sweep
 
 T = TypeVar("T", bound="Component")
 
-_ROUNDING = 1e-6
 _LEAF = object()  # marks, among a component's static values, a field that is a pytree child
 
 
@@ -96,8 +95,7 @@ class Component:
             self.require(name, lambda x: (x >= 0) & (x <= 1), "must be between 0 and 1")
 
     def require_sum_of_one(self, name: str) -> None:
-        """Probabilities along the last axis, as they may be typed."""
-        self.require(name, lambda p: abs(p.sum(-1) - 1) < _ROUNDING, "must sum to 1")
+        self.require(name, sums_to_one, "must sum to 1")
 
     def parameters(self) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -128,8 +126,7 @@ class Component:
     def _flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
         values = [(field, getattr(self, field.name)) for field in self._field_list]
         structure = vars(self).get("_structure") or tuple(
-            value if field.metadata.get("static") or _is_structure(value) else _LEAF
-            for field, value in values
+            _slot(field, value) for field, value in values
         )
         pairs = zip(values, structure, strict=True)
         return [value for (_, value), slot in pairs if slot is _LEAF], structure
@@ -211,6 +208,13 @@ def _adopt_defaults(cls: type[Component]) -> None:
             annotations[field.name] = field.type
             setattr(cls, field.name, value)
     cls.__annotations__ = annotations
+
+
+def _slot(field: dataclasses.Field[Any], value: Any) -> Any:
+    """What stands for a field in the pytree's structure."""
+    if field.metadata.get("descriptive"):
+        return None
+    return value if field.metadata.get("static") or _is_structure(value) else _LEAF
 
 
 def _is_component(value: Any) -> bool:

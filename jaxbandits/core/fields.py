@@ -51,6 +51,11 @@ def static(default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"static": True})
 
 
+def descriptive(*, kw_only: bool = True, default: Any = None) -> Any:
+    """A field for results alone, such as labels. Traced code sees None in its place."""
+    return dataclasses.field(default=default, kw_only=kw_only, metadata={"descriptive": True})
+
+
 def derived(*, static: bool = False, init: Literal[False] = False, default: Any = None) -> Any:
     """A field that `prepare` fills in, and that users neither pass nor see."""
     return dataclasses.field(default=default, init=init, metadata={"static": static})
@@ -94,6 +99,11 @@ def stored(label: str, kind: str | None, value: Any) -> Any:
             raise RefusalError(f"{label}={value!r} must be a whole number below 2^31.")
         return int(array)
     return _frozen(array, float) if array.ndim else float(array)
+
+
+def sums_to_one(probabilities: Any) -> Any:
+    """Along the last axis, as they may be typed."""
+    return abs(probabilities.sum(-1) - 1) < 1e-6
 
 
 def count_argument(name: str, value: Any) -> int:

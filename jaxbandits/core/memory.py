@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 
-import psutil
-
-from jaxbandits.core import cgroups
+from jaxbandits.core import machine
 from jaxbandits.core.errors import RefusalError
 
 _NEGLIGIBLE = 2**25  # less than one compilation takes, and not worth the time to look
@@ -18,7 +16,7 @@ def require_memory(
     if available is None:
         if total < _NEGLIGIBLE:
             return
-        available = min(psutil.virtual_memory().available, cgroups.free_memory())
+        available = machine.free_memory()
     if total > available:
         largest = max(needs, key=needs.__getitem__)
         raise RefusalError(

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -108,15 +109,15 @@ def typed(state: PyTree) -> PyTree:
 
 
 def alike(source: str, before: PyTree, after: PyTree) -> PyTree:
-    def types(tree: PyTree) -> PyTree:
-        return jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", tree)
-
     after = jax.tree.map(jnp.asarray, after)
-    if jax.tree.flatten(types(before)) != jax.tree.flatten(types(after)):
+    try:
+        chex.assert_trees_all_equal_shapes_and_dtypes(before, after)
+    except AssertionError as error:
+        difference = " ".join(str(error).partition("failed:")[2].split())
         raise RefusalError(
-            f"{source} turned a state of {types(before)} into {types(after)}: keep the "
-            "structure, shapes and dtypes that init returns."
-        )
+            f"{source} changed the state: keep the structure, shapes and dtypes that init "
+            f"returns. {difference}"
+        ) from None
     return after
 
 

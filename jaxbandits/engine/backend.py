@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import jaxlib.version
-import joblib
 
+from jaxbandits.core import machine
 from jaxbandits.engine.lanes import Lanes
 
 # Two calls are in flight, each with its trials before and after and copies in its loops. That is
@@ -58,7 +58,7 @@ class Backend:
         """Calls in flight. Two keep an accelerator busy while the host reads a result."""
         if not self.lanes.rewrites:  # prints stay in order, and see `lanes.matrices`
             return 1
-        return 2 if self.side_by_side else joblib.cpu_count()
+        return 2 if self.side_by_side else machine.cores()
 
 
 def _cpu_for(version: tuple[int, ...]) -> Backend:

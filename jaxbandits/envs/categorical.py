@@ -56,11 +56,11 @@ class Categorical(NamedArms):
 
     def prepare(self, horizon: int) -> Self:
         if isinstance(self.probabilities, Dirichlet):
-            return self.evolve(labels=None)
+            return self
         means = self.probabilities @ (self.values - self.values.min())
         gaps = means.max() - means
         real = gaps > _TIE * (self.values.max() - self.values.min())
-        return self.evolve(fixed_gaps=gaps * real, labels=None)
+        return self.evolve(fixed_gaps=gaps * real)
 
     def init(self, rng: Rng) -> Odds:
         if not isinstance(self.probabilities, Dirichlet):

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxbandits.core import arms as arm_ops
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Reals, derived
+from jaxbandits.core.fields import Reals, derived, descriptive
 from jaxbandits.core.random import Rng
 from jaxbandits.envs.labels import Labelled
 from jaxbandits.priors import Dirichlet, Distribution
@@ -28,7 +28,7 @@ class NamedArms(Labelled):
     """An environment whose arms are given as an array, or drawn from a prior with `arms=`."""
 
     arms: int | None = dataclasses.field(default=None, kw_only=True, metadata={"static": True})
-    labels: Sequence[str] | None = dataclasses.field(default=None, kw_only=True)
+    labels: Sequence[str] | None = descriptive()
 
     def count_arms(self, name: str, ndim: int = 1) -> int:
         """The number of arms that field `name` describes, checked against `arms` and `labels`."""
@@ -91,7 +91,7 @@ class StationaryBandit(NamedArms):
     def prepare(self, horizon: int) -> Self:
         # Subtracted in float64: in float32 a small gap would lose most of its digits.
         gaps = None if isinstance(self.means, Distribution) else self.means.max() - self.means
-        return self.evolve(fixed_gaps=gaps, labels=None)
+        return self.evolve(fixed_gaps=gaps)
 
     def draw_means(self, prior: Distribution, rng: Rng, shape: tuple[int, ...]) -> Array:
         return prior.draw(rng, shape)

@@ -11,12 +11,11 @@ import jax
 import numpy as np
 
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Real, Reals, count_argument
+from jaxbandits.core.fields import Real, Reals, count_argument, sums_to_one
 from jaxbandits.core.memory import require_memory
 from jaxbandits.mdp import bellman
 
 SWEEPS = 100_000
-ROUNDING = 1e-6  # how far from 1 a row of probabilities may sum
 
 
 class Plan(NamedTuple):
@@ -168,7 +167,7 @@ def _model(transitions: Reals, rewards: Reals, *others: Any) -> tuple[Reals, Rea
     )
     totals = transitions.sum(-1, keepdims=True)
     _require(transitions >= 0, "transitions must hold probabilities")
-    _require(abs(totals - 1) < ROUNDING, "transitions must sum to 1 over its last axis")
+    _require(sums_to_one(transitions), "transitions must sum to 1 over its last axis")
     _require(xp.isfinite(rewards), "rewards must be finite")
     transitions = transitions / totals
     return transitions, (transitions * rewards).sum(-1) if rewards.ndim == 3 else rewards

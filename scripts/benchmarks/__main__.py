@@ -4,9 +4,9 @@ import pkgutil
 import platform
 
 import jax
-import joblib
 
 import benchmarks
+from jaxbandits.core import machine
 
 SUITES = [
     module.name
@@ -23,7 +23,7 @@ if __name__ == "__main__":
     if unknown := set(chosen) - {*SUITES, "all"}:
         parser.error(f"no suite {unknown.pop()!r}: choose from all, {', '.join(SUITES)}")
     device = jax.devices()[0].device_kind
-    print(f"JAX {jax.__version__}, {device}, {joblib.cpu_count()} cores, {platform.machine()}")
+    print(f"JAX {jax.__version__}, {device}, {machine.cores()} cores, {platform.machine()}")
     for name in SUITES if "all" in chosen else chosen:
         print(f"\n## {name}\n", flush=True)
         importlib.import_module(f"benchmarks.{name}").run()

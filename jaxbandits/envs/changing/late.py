@@ -12,14 +12,13 @@ from jax import Array
 from jaxbandits.core import arms
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Integer, Real
+from jaxbandits.core.fields import Integer, Real, sums_to_one
 from jaxbandits.core.random import Rng
 from jaxbandits.core.ring import capacity_for, clipped
 from jaxbandits.envs.changing.queues import Batches, Calendar, FixedQueue, Queue
 from jaxbandits.envs.changing.wrapper import Wrapper
 
 _NAMED = ("fixed", "uniform", "geometric")
-_ROUNDING = 1e-6  # how far from 1 probabilities may sum
 
 
 class Late(Wrapper):
@@ -116,7 +115,7 @@ class Delayed(Late):
             )
             self.require(
                 "distribution",
-                lambda p: (_array(p).min() >= 0) & (abs(_array(p).sum() - 1) < _ROUNDING),
+                lambda p: (_array(p).min() >= 0) & sums_to_one(_array(p)),
                 "must be probabilities that sum to 1",
             )
         geometric = self._name == "geometric"

@@ -60,7 +60,7 @@ class TimeVarying(NamedArms):
                 f"TimeVarying: means has {len(self.means):,} rows, and horizon={horizon}: give a "
                 "row for each step, or repeat=True."
             )
-        return self.evolve(model=self._model().prepare(horizon), labels=None)
+        return self.evolve(model=self._model().prepare(horizon))
 
     def init(self, rng: Rng) -> Array:
         return jnp.int32(0)

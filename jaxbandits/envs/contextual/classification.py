@@ -1,6 +1,5 @@
 """A labelled data set as a bandit."""
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -13,7 +12,7 @@ from jax import Array
 
 from jaxbandits.core import arms, moments
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Reals, derived
+from jaxbandits.core.fields import Reals, derived, descriptive
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.labels import Labelled
@@ -52,7 +51,7 @@ class Classification(Labelled):
     classes: Reals
     rewards: Reals = None
     probabilities: Reals = None
-    labels: Sequence[str] | None = dataclasses.field(default=None, kw_only=True)
+    labels: Sequence[str] | None = descriptive()
     class_count: int = derived(static=True)
     means: Reals = derived()
     fixed_gaps: Reals = derived()
@@ -132,7 +131,7 @@ class Classification(Labelled):
             means = (rewards * odds).sum(2)
         gaps = means.max(1, keepdims=True) - means
         real = gaps > _TIE * (rewards.max() - rewards.min())
-        return self.evolve(probabilities=odds, means=means, fixed_gaps=gaps * real, labels=None)
+        return self.evolve(probabilities=odds, means=means, fixed_gaps=gaps * real)
 
     def init(self, rng: Rng) -> Row:
         return self._draw_row(rng)

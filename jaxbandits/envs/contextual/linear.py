@@ -13,7 +13,7 @@ from jax import Array
 from jaxbandits.core import arms as arm_ops
 from jaxbandits.core import moments
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Real, Reals, static
+from jaxbandits.core.fields import Real, Reals, descriptive, static
 from jaxbandits.core.linalg import inner
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
@@ -45,7 +45,7 @@ class InnerProduct(Labelled):
     weights: Reals | Distribution = dataclasses.field(default=None, kw_only=True)
     features: Reals | Distribution = dataclasses.field(default=None, kw_only=True)
     shared: bool = dataclasses.field(default=False, kw_only=True)
-    labels: Sequence[str] | None = dataclasses.field(default=None, kw_only=True)
+    labels: Sequence[str] | None = descriptive()
 
     def validate(self) -> None:
         forms = {
@@ -116,7 +116,7 @@ class InnerProduct(Labelled):
 
     def prepare(self, horizon: int) -> Self:
         weights = Normal(0.0, 1.0) if self.weights is None else self.weights
-        return self.evolve(weights=weights, features=self._feature_source, labels=None)
+        return self.evolve(weights=weights, features=self._feature_source)
 
     def init(self, rng: Rng) -> Scene:
         weights = self.weights

@@ -14,7 +14,7 @@ from jax import Array, lax
 from jaxbandits.core import arms, moments
 from jaxbandits.core.environment import Update
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, Real, Reals, derived
+from jaxbandits.core.fields import PyTree, Real, Reals, derived, descriptive
 from jaxbandits.core.random import Rng
 from jaxbandits.core.recorder import Recorder
 from jaxbandits.core.spec import Feedback, Spec
@@ -65,7 +65,7 @@ class Replay(Labelled):
     reward_range: Reals = None
     min_propensity: Real = None
     shuffle: bool = False
-    labels: Sequence[str] | None = None
+    labels: Sequence[str] | None = descriptive(kw_only=False)
     size: int = derived(static=True)
     order: Any = derived()
     strides: Any = derived()
@@ -198,7 +198,6 @@ class Replay(Labelled):
             size=self._count_arms(),
             order=order,
             strides=strides,
-            labels=None,
         )
 
     def init(self, rng: Rng) -> Cursor:

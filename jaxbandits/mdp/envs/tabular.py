@@ -6,12 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.fields import Integer, Real, Reals, static
+from jaxbandits.core.fields import Integer, Real, Reals, static, sums_to_one
 from jaxbandits.core.random import Rng
 from jaxbandits.mdp.envs.base import Length, Place
 from jaxbandits.mdp.envs.fixed import FixedMDP
 from jaxbandits.mdp.envs.outcomes import Outcomes
-from jaxbandits.mdp.planners import ROUNDING
 from jaxbandits.mdp.spec import MDPSpec
 
 
@@ -36,9 +35,7 @@ class GivenMDP(FixedMDP):
         super().validate()
         shape = getattr(self, name).shape
         self.require_probability(name)
-        self.require(
-            name, lambda p: abs(p.sum(-1) - 1) < ROUNDING, "must sum to 1 over its last axis"
-        )
+        self.require(name, sums_to_one, "must sum to 1 over its last axis")
         self.require(
             "rewards",
             lambda r: np.shape(r) in (shape, shape[:2]),
@@ -74,7 +71,7 @@ class GivenMDP(FixedMDP):
             self.require("start", lambda s: (s >= 0) & (s < states) & (s % 1 == 0), remedy)
             return
         self.require("start", lambda p: p.shape == (states,), remedy)
-        self.require("start", lambda p: (p.min() >= 0) & (abs(p.sum() - 1) < ROUNDING), remedy)
+        self.require("start", lambda p: (p.min() >= 0) & sums_to_one(p), remedy)
 
     def start_probabilities(self) -> np.ndarray:
         if np.ndim(self.start):
