@@ -1,4 +1,4 @@
-"""The memory and the cores that Linux's control groups leave to this process, as under Slurm or Docker."""
+"""The memory and cores that Linux's control groups leave to a process, as in Slurm or Docker."""
 
 import contextlib
 import functools

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Whole, derived, kind_of, stored, sums_to_one
+from jaxbandits.core.fields import Whole, derived, descriptive, kind_of, stored, sums_to_one
 from jaxbandits.core.sweep import Sweep
 
 T = TypeVar("T", bound="Component")
@@ -19,7 +19,9 @@ _LEAF = object()  # marks, among a component's static values, a field that is a 
 
 
 @dataclass_transform(
-    frozen_default=True, eq_default=False, field_specifiers=(derived, dataclasses.field)
+    frozen_default=True,
+    eq_default=False,
+    field_specifiers=(derived, descriptive, dataclasses.field),
 )
 class Component:
     """Subclasses are frozen dataclasses and pytrees, with no decorator.

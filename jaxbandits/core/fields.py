@@ -51,7 +51,7 @@ def static(default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"static": True})
 
 
-def descriptive(*, kw_only: bool = True, default: Any = None) -> Any:
+def descriptive(*, default: Any, kw_only: bool = False) -> Any:
     """A field for results alone, such as labels. Traced code sees None in its place."""
     return dataclasses.field(default=default, kw_only=kw_only, metadata={"descriptive": True})
 

@@ -28,7 +28,7 @@ class NamedArms(Labelled):
     """An environment whose arms are given as an array, or drawn from a prior with `arms=`."""
 
     arms: int | None = dataclasses.field(default=None, kw_only=True, metadata={"static": True})
-    labels: Sequence[str] | None = descriptive()
+    labels: Sequence[str] | None = descriptive(default=None, kw_only=True)
 
     def count_arms(self, name: str, ndim: int = 1) -> int:
         """The number of arms that field `name` describes, checked against `arms` and `labels`."""

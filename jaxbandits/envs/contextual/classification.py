@@ -51,7 +51,7 @@ class Classification(Labelled):
     classes: Reals
     rewards: Reals = None
     probabilities: Reals = None
-    labels: Sequence[str] | None = descriptive()
+    labels: Sequence[str] | None = descriptive(default=None, kw_only=True)
     class_count: int = derived(static=True)
     means: Reals = derived()
     fixed_gaps: Reals = derived()

@@ -45,7 +45,7 @@ class InnerProduct(Labelled):
     weights: Reals | Distribution = dataclasses.field(default=None, kw_only=True)
     features: Reals | Distribution = dataclasses.field(default=None, kw_only=True)
     shared: bool = dataclasses.field(default=False, kw_only=True)
-    labels: Sequence[str] | None = descriptive()
+    labels: Sequence[str] | None = descriptive(default=None, kw_only=True)
 
     def validate(self) -> None:
         forms = {

@@ -65,7 +65,7 @@ class Replay(Labelled):
     reward_range: Reals = None
     min_propensity: Real = None
     shuffle: bool = False
-    labels: Sequence[str] | None = descriptive(kw_only=False)
+    labels: Sequence[str] | None = descriptive(default=None)
     size: int = derived(static=True)
     order: Any = derived()
     strides: Any = derived()
