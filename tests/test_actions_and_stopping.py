@@ -11,8 +11,6 @@ from jaxbandits import envs, policies
 from jaxbandits.engine import block
 from support import accelerator_settings, assert_mean, assert_rate
 
-pytestmark = pytest.mark.quick_compile
-
 MEANS = np.array([0.1, 0.4, 0.6, 0.9])
 
 

@@ -8,8 +8,6 @@ import pytest
 import jaxbandits as jb
 from jaxbandits import envs, policies, priors
 
-pytestmark = pytest.mark.quick_compile
-
 TWO = envs.Bernoulli([0.2, 0.7])
 UCB = policies.UCB1()
 Sweep = jb.Sweep
@@ -110,7 +108,7 @@ def test_a_value_of_the_wrong_kind_is_named(make, cause):
 
 @pytest.mark.parametrize(
     ("report", "cause"),
-    [({"reward": 7.0}, "named 'reward'"), ({"wide": np.ones(9)}, "one value an arm")],
+    [({"reward": 7.0}, "named 'reward'"), ({"wide": np.ones(9999)}, "9,999 numbers")],
 )
 def test_a_report_cannot_pass_for_a_result(report, cause):
     class Reporting(policies.Uniform):

@@ -15,8 +15,6 @@ from jaxbandits.core.digest import object_digest
 from jaxbandits.engine import patches, placement
 from support import ROOT
 
-pytestmark = pytest.mark.quick_compile
-
 SIZE = {"horizon": 100, "trials": 2}
 SETTINGS = {}
 TWO = envs.Bernoulli([0.25, 0.75])

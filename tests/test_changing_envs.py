@@ -122,7 +122,6 @@ def test_a_change_point_and_means_can_be_traced():
     ],
     ids=lambda env: type(env).__name__,
 )
-@pytest.mark.quick_compile
 def test_contract(env, x64):
     with jax.enable_x64(x64):
         jb.check_environment(env)

@@ -82,6 +82,7 @@ def normal(n, s, rng):
     ],
     ids=lambda value: getattr(value, "__name__", repr(value)),
 )
+@pytest.mark.optimised
 def test_regret_matches_plain_numpy(policy, weight, scores, reward):
     expected = numpy_regrets(weight, scores, reward)
     for shift in (0, -1e6) if scores is not normal and reward is gaussian else (0,):
@@ -165,6 +166,7 @@ def numpy_cusum_regrets(threshold, drift, warmup, c, epsilon, trials=3000):
     return regret
 
 
+@pytest.mark.optimised
 def test_cusum_regret_matches_plain_numpy():
     settings = 1.93, 0.1, 5, 0.4, 0.1
     policy = policies.CusumUCB(*settings)
@@ -200,6 +202,7 @@ def test_a_new_arm_inherits_nothing_however_late_the_old_ones_rewards_come(delay
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_beta_thompson_flips_a_coin_before_it_remembers():
     pieces = [envs.Categorical([10, *(10 + 10 * m), 20], np.eye(5)[1:4]) for m in (BEFORE, AFTER)]
     policy, env = (
@@ -212,7 +215,6 @@ def test_beta_thompson_flips_a_coin_before_it_remembers():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", FORGETFUL, ids=repr)
-@pytest.mark.quick_compile
 def test_contract(policy):
     jb.check_policy(policy)
     with jax.enable_x64():

@@ -278,6 +278,7 @@ t.run(sys.argv[1], trials=9000)
 """
 
 
+@pytest.mark.optimised
 def test_sigkill_in_the_middle_of_a_write(tmp_path, steps_run):
     killed = subprocess.run([sys.executable, "-c", KILLED, tmp_path, os.path.dirname(__file__)])
     assert killed.returncode == -9

@@ -168,7 +168,6 @@ def test_a_changing_member_counts_its_own_steps():
     ],
     ids=repr,
 )
-@pytest.mark.quick_compile
 def test_environments_keep_the_protocol(env):
     jb.check_environment(env)
 

@@ -95,6 +95,7 @@ def case(policy, scores, *, shared=False, noise=1.0, ridge=1.0, delay=0, marks=(
         ),
     ],
 )
+@pytest.mark.optimised
 def test_regret_matches_numpy(policy, scores, shared, noise, ridge, delay):
     env = envs.Linear(DIM, ARMS, noise, shared=shared)
     result = jb.simulate(
@@ -111,7 +112,9 @@ def taught(policy, env, actions, rewards, contexts):
     def learn(state, row):
         return policy.update(state, row[0], STREAM.at(row[1])), None
 
-    return policy, jax.lax.scan(learn, policy.init(STREAM), (rows, jnp.arange(len(actions))))[0]
+    return policy, jax.lax.scan(learn, policy.init(STREAM.at(0)), (rows, jnp.arange(len(actions))))[
+        0
+    ]
 
 
 def test_learned_noise_draws_from_students_t():
@@ -228,14 +231,12 @@ def test_equal_arms_share_the_pulls_when_feedback_never_comes(policy):
     ],
     ids=repr,
 )
-@pytest.mark.quick_compile
 def test_policies_keep_the_protocol(policy, env):
     jb.check_policy(policy, env)
 
 
 @slow
 @pytest.mark.parametrize("policy", [policies.LinTS(learn_noise=True), FEATURE_POLICIES[-1]])
-@pytest.mark.quick_compile
 def test_float64_mode_agrees(policy):
     def regrets():
         return jb.simulate(policy, envs.Logistic(3, 4), horizon=40, trials=512).final_regret
@@ -253,7 +254,7 @@ def test_a_network_descends_the_chosen_arms_squared_error():
     # The first reward is the origin and has no error; the second is twice half the reach above it.
     policy, state = taught(policy, envs.Linear(2, 3), [0, 2], [7, 8.5], [x, x])
     x, target = x * np.sqrt(2), 2.0  # the features' deviation is 1 / sqrt(2)
-    first = np.array(policy.init(STREAM).network.hidden[0].weights, float)
+    first = np.array(policy.init(STREAM.at(0)).network.hidden[0].weights, float)
     bias, last, offset = np.zeros(6), np.zeros(6), 0.0
     for _ in range(2):
         hidden = np.maximum(x @ first + bias, 0)
@@ -272,7 +273,7 @@ def test_neural_linear_refits_its_memory_in_the_new_representation():
     policy, state = taught(policy, envs.Linear(2, 2), actions, y, x)
     x = x * np.sqrt(2)  # as it is standardised
     z = np.asarray(state.learner.network.represent(jnp.asarray(x)), float)
-    assert not np.allclose(z, policy.init(STREAM).learner.network.represent(jnp.asarray(x)))
+    assert not np.allclose(z, policy.init(STREAM.at(0)).learner.network.represent(jnp.asarray(x)))
     for arm in range(2):
         kept = (actions == arm) & (np.arange(23) >= 4)  # 16 at the last training, and 3 since
         theta = np.linalg.solve(np.eye(5) + z[kept].T @ z[kept], z[kept].T @ y[kept])

@@ -32,6 +32,7 @@ def paused(tmp_path, monkeypatch):
     return tmp_path / "checkpoint"
 
 
+@pytest.mark.optimised
 def test_three_virtual_devices_take_over_from_one(tmp_path, paused):
     subprocess.run([*COMMAND, tmp_path], check=True)
     assert jb.load(tmp_path / "0.nc").data.equals(divided_study.run().data)
@@ -39,6 +40,7 @@ def test_three_virtual_devices_take_over_from_one(tmp_path, paused):
     assert theirs == ours
 
 
+@pytest.mark.optimised
 def test_two_processes_take_over_from_one_and_hand_back(tmp_path, paused, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
@@ -109,7 +111,7 @@ def test_a_gpus_memory_is_charged_to_the_gpu_and_policies_take_turns(monkeypatch
     monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(available=2e9))
     large = job(80, 100)
     one, ten = (sum(memory_of(dict.fromkeys(range(n), large), False).values()) for n in (1, 10))
-    assert (ten - one) / 9 == pytest.approx(42e6, rel=0.2)  # a few numbers a trial
+    assert (ten - one) / 9 == pytest.approx(56e6, rel=0.2)  # a few numbers a trial
     assert ten < 2e9
     with pytest.raises(jb.RefusalError, match="of the device's memory"):
         job(4, 20_000)

@@ -36,6 +36,7 @@ def blocks(page, language):
 
 @pytest.mark.slow
 @each_page
+@pytest.mark.optimised
 def test_examples_run(page, tmp_path):
     namespace = {"__name__": "__main__"}
     for code in blocks(page, "python"):
@@ -72,6 +73,7 @@ def test_docstring_examples():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("study", sorted(EXPERIMENTS.glob("*.toml")), ids=lambda path: path.name)
+@pytest.mark.optimised
 def test_study_files_run(study, tmp_path):
     cli.run(study, tmp_path / "out", quick=True)
     assert list(tmp_path.glob("out/*.png"))
@@ -81,6 +83,7 @@ def test_study_files_run(study, tmp_path):
 @pytest.mark.parametrize(
     "script", sorted(EXPERIMENTS.glob("[a-z]*.py")), ids=lambda path: path.name
 )
+@pytest.mark.optimised
 def test_experiments_run(script, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [str(script), "--quick", "--out", "out"])
     monkeypatch.syspath_prepend(EXPERIMENTS)
@@ -89,6 +92,7 @@ def test_experiments_run(script, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_notebook_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXBANDITS_QUICK", "1")
     notebook = nbclient.execute(nbformat.read(EXPERIMENTS / "colab.ipynb", 4), cwd=tmp_path)

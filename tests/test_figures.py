@@ -8,6 +8,8 @@ import jaxbandits as jb
 from jaxbandits import Sweep, envs, policies, priors
 from jaxbandits.results.figures import style
 
+pytestmark = pytest.mark.optimised
+
 ENV = envs.Bernoulli([0.2, 0.7, 0.5], labels=["$5 or $6", "_b", "<c>"])
 
 

@@ -65,6 +65,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("policy", "reward", "scores"), CASES, ids=[repr(c[0]) for c in CASES])
+@pytest.mark.optimised
 def test_regret_matches_plain_numpy(policy, reward, scores):
     env = (envs.Bernoulli if reward is bernoulli else envs.Gaussian)(MEANS)
     result = jb.simulate(policy, env, horizon=100, trials=40_000)
@@ -85,12 +86,10 @@ def test_regret_matches_plain_numpy(policy, reward, scores):
     ],
     ids=repr,
 )
-@pytest.mark.quick_compile
 def test_contract(policy):
     jb.check_policy(policy)
 
 
-@pytest.mark.quick_compile
 def test_fixed_keeps_the_contract_apart_from_symmetry():
     jb.check_policy(policies.Fixed(1), symmetric=False)
 
@@ -106,6 +105,7 @@ def test_fixed_keeps_the_contract_apart_from_symmetry():
     ],
     ids=repr,
 )
+@pytest.mark.optimised
 def test_sutton_and_barto_testbed(policy, optimal_rate, regret, error):
     env = envs.Gaussian(priors.Normal(0, 1), arms=10)
     result = jb.simulate(policy, env, horizon=1000, trials=20_000)
@@ -113,6 +113,7 @@ def test_sutton_and_barto_testbed(policy, optimal_rate, regret, error):
     assert_rate(result.optimal_rate.sel(step=1000), optimal_rate, 20_000, 0.003)
 
 
+@pytest.mark.optimised
 def test_ten_uniform_bernoulli_arms():
     env = envs.Bernoulli(priors.Beta(1, 1), arms=10)
     both = {"ts": policies.Thompson(), "ucb": policies.UCB1()}
@@ -122,6 +123,7 @@ def test_ten_uniform_bernoulli_arms():
 
 
 @pytest.mark.parametrize(("arms", "published"), [(5, 74.7), (10, 76.7)])
+@pytest.mark.optimised
 def test_thompson_reward_of_duan_et_al(arms, published):
     env = envs.Bernoulli(priors.Beta(1, 1), arms=arms)
     rewards = jb.simulate(policies.Thompson(), env, horizon=100, trials=20_000).final_reward
@@ -133,6 +135,7 @@ def test_default_gaussian_thompson_does_not_lock_on_far_from_zero():
     assert jb.simulate(policies.Thompson(), env, horizon=2000, trials=500).final_regret.max() < 500
 
 
+@pytest.mark.optimised
 def test_beta_thompson_rescales_and_flips_a_coin_for_fractional_rewards():
     # Constant rewards of 12, 17 and 15 in [10, 20] are, to the posterior, Bernoulli arms.
     env = envs.Categorical([10, 12, 17, 15, 20], np.eye(5)[1:4])

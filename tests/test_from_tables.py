@@ -9,6 +9,8 @@ import jaxbandits as jb
 from jaxbandits import envs, policies, priors
 from support import assert_mean, shared_data
 
+pytestmark = pytest.mark.optimised
+
 TESTS = pd.DataFrame(
     {
         "test": [20, 3, 20, 3, 3],

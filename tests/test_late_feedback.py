@@ -61,7 +61,7 @@ class Diarist(jb.Policy):
         return {"step": context[0], "known": state.count}
 
     def update(self, state, feedback, rng):
-        action, reward, context, after, note = feedback
+        action, reward, context, after, note, _ = feedback
         entry = [context[0], action, reward, after[0], note["step"], note["known"], rng.uniform()]
         return Diary(state.count + 1, state.entries.at[state.count].set(jnp.array(entry, float)))
 
@@ -193,6 +193,7 @@ def numpy_late_thompson(arrival, horizon, trials):
     ],
     ids=["delay", "batch", "random"],
 )
+@pytest.mark.optimised
 def test_regret_matches_plain_numpy(env, arrival):
     result = jb.simulate(policies.Thompson(), env, horizon=150, trials=8000)
     assert_same_mean(result.final_regret, numpy_late_thompson(arrival, 150, 3000))
@@ -296,7 +297,6 @@ def test_only_what_the_policy_reads_is_stored():
     ],
     ids=["delay", "nested", "random"],
 )
-@pytest.mark.quick_compile
 def test_contract(env, x64):
     with jax.enable_x64(x64):
         jb.check_environment(env, policies.UCB1())

@@ -156,6 +156,7 @@ def numpy_ucrl2(counts, t, rng, scale=0.1):
     [(mdp.PSRL(), numpy_psrl), (mdp.UCRL2(0.1), numpy_ucrl2)],
     ids=["PSRL", "UCRL2"],
 )
+@pytest.mark.optimised
 def test_regret_on_riverswim_agrees_with_numpy(agent, model):
     ours = run(agent, mdp.RiverSwim(), 2000, 256).final_regret
     assert_same_mean(ours, river_regrets(model, 100, 128))
@@ -222,14 +223,12 @@ CONTRACTS = [
 ]
 
 
-@pytest.mark.quick_compile
 def test_every_agent_meets_the_contract_below():
     assert {type(agent).__name__ for agent, *_ in CONTRACTS} == set(AGENTS)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("agent", "length", "horizon"), CONTRACTS, ids=str)
-@pytest.mark.quick_compile
 def test_agents_keep_the_contract_and_their_defaults_scale(agent, length, horizon):
     jb.check_policy(agent, small_mdp(1, length), horizon=horizon)
     small, large = (

@@ -218,7 +218,6 @@ def test_a_saved_continuing_river_stays_continuing(tmp_path):
     ],
     ids=lambda env: type(env).__name__,
 )
-@pytest.mark.quick_compile
 def test_environments_keep_the_contract(env):
     jb.check_environment(env)
 

@@ -15,8 +15,6 @@ from jaxbandits.study import cli
 from own_code import Boltzmann, Swap
 from support import accelerator_settings
 
-pytestmark = pytest.mark.quick_compile
-
 SWAP = Swap(7)
 SIZE = {"horizon": 20, "trials": 70}
 KEYS = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(0), jnp.arange(70))

@@ -144,6 +144,7 @@ def name(value):
 
 
 @pytest.mark.parametrize(("policy", "env", "reference"), CASES, ids=name)
+@pytest.mark.optimised
 def test_regret_matches_plain_numpy(policy, env, reference):
     result = jb.simulate(policy, env, horizon=60, trials=16_384)
     assert_same_mean(result.final_regret, regrets(reference, env, horizon=60, trials=3000))
@@ -161,6 +162,7 @@ def test_regret_matches_plain_numpy(policy, env, reference):
     ],
     ids=name,
 )
+@pytest.mark.optimised
 def test_late_feedback_matches_plain_numpy(policy, reference):
     result = jb.simulate(policy, envs.Delayed(COINS, 12), horizon=60, trials=16_384)
     expected = regrets(reference, COINS, horizon=60, trials=6000, delay=12)
@@ -178,7 +180,6 @@ EVERY_POLICY = [
 
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", EVERY_POLICY, ids=name)
-@pytest.mark.quick_compile
 def test_contract(policy):
     jb.check_policy(policy)
 
@@ -262,6 +263,7 @@ def test_top_two_challengers_stay_right_once_redrawing_fails():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("discount", "error"), [(0.9, 2e-5), (0.99, 1e-4)])
+@pytest.mark.optimised
 def test_gittins_indices_past_the_table(discount, error):
     policy = jb.bind(P.Gittins(discount), COINS, 10)[0]
     for pulls, rate in itertools.product([501, 700, 2000, 20_000], [0, 0.01, 0.5, 0.9, 1]):

@@ -19,6 +19,7 @@ MEANS = [0.2, 0.7, 0.5]
 THREE = envs.Bernoulli(MEANS)
 
 
+@pytest.mark.optimised
 def test_own_policy_can_be_swept_and_matches_numpy():
     result = jb.simulate(Boltzmann(jb.Sweep([0.1, 1])), THREE, horizon=60, trials=4000)
     for temperature in (0.1, 1):
@@ -36,7 +37,6 @@ def test_own_index_sees_one_trial():
     assert (own.final_regret == built_in.final_regret).mean() > 0.95
 
 
-@pytest.mark.quick_compile
 def test_own_code_keeps_the_contract():
     jb.check_policy(Boltzmann())
     jb.check_environment(Swap(20))
@@ -53,7 +53,6 @@ def test_own_code_keeps_the_contract():
     ],
     ids=repr,
 )
-@pytest.mark.quick_compile
 def test_built_in_environments_keep_the_contract(env):
     jb.check_environment(env)
 

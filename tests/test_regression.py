@@ -56,6 +56,7 @@ def test_each_model_matches_a_direct_solve(dim, compensated):
         pytest.param(policies.LinUCB(1, 1), 1e-3, 2**15, marks=pytest.mark.slow),  # uncompensated
     ],
 )
+@pytest.mark.optimised
 def test_collinear_features_keep_their_widths_in_float32(policy, spread, updates):
     rng, scales = np.random.default_rng(0), np.geomspace(1, 1e3, 64)
     x = rng.normal(size=(updates + 100, 1)) + spread * rng.normal(size=(updates + 100, 64))

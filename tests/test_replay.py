@@ -209,7 +209,6 @@ def test_the_open_bandit_log():
 
 
 @pytest.mark.slow
-@pytest.mark.quick_compile
 def test_the_contract_holds_and_float64_works():
     env = replay(uneven_log(5000), context="x", shuffle=True)
     jb.check_environment(env, policies.Thompson())

@@ -12,6 +12,8 @@ from jaxbandits import Sweep, envs, mdp, policies, priors
 from own_code import RootBonus, Swap
 from support import ROOT, assert_rate
 
+pytestmark = pytest.mark.optimised
+
 ENV = envs.Gaussian(priors.Normal(3, 1), arms=3, labels=["a", "b/c", "=é"])
 SIZE = {"horizon": 40, "trials": 7, "seed": 2**40}
 
@@ -27,7 +29,11 @@ def test_every_variable_agrees_with_the_trajectories(result):
     gaps = means.max(1, keepdims=True) - means
     taken = np.take_along_axis(gaps, actions, 1).astype(float)
     pulls = (actions[..., None] == np.arange(3)).sum(1)
-    most = pulls == pulls.max(1, keepdims=True)
+    totals = ((actions[..., None] == np.arange(3)) * rewards[..., None]).sum(1)
+    answer = result.recommended.sel(c=0.5).values[:, None]
+    highest = np.take_along_axis(totals / pulls, answer, 1)[:, 0]
+    np.testing.assert_array_equal(highest, (totals / pulls).max(1))
+    cost = np.take_along_axis(gaps, answer, 1)[:, 0]
     expected = {
         "final_regret": taken.sum(1),
         "final_reward": rewards.sum(1, float),
@@ -39,9 +45,10 @@ def test_every_variable_agrees_with_the_trajectories(result):
         "optimal_rate": (taken == 0).mean(0),
         "pulls": pulls.mean(0),
         "pulls_by_rank": np.take_along_axis(pulls, gaps.argsort(1), 1).mean(0),
-        "simple_regret": (gaps * most).sum(1) / most.sum(1),
+        "simple_regret": cost,
+        "wrong_winner": cost > 0,
     }
-    assert set(expected) == set(result.data.data_vars)
+    assert {*expected, "recommended"} == set(result.data.data_vars)
     for name, values in expected.items():
         np.testing.assert_allclose(result.data[name].sel(c=0.5), values, 2e-5, 1e-5, err_msg=name)
     assert result.final_regret.dtype == np.float64

@@ -83,7 +83,6 @@ def test_priors_draw_the_means_that_their_posteriors_assume(env, expected):
     ],
     ids=repr,
 )
-@pytest.mark.quick_compile
 def test_contract(env):
     jb.check_environment(env)
 

@@ -97,6 +97,7 @@ def test_5_a_bound_policy_holds_nothing_of_the_means():
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "gaussian"])
+@pytest.mark.optimised
 def test_6_tallies_stay_right_past_2_to_the_24(family):
     spec, steps = jb.Spec(2, family, reward_range=(0, 1)), 2**24 + 2**22
 
@@ -111,6 +112,7 @@ def test_6_tallies_stay_right_past_2_to_the_24(family):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_6_the_engines_sums_stay_right_past_2_to_the_24():
     horizon = 2**24 + 2**21
     result = jb.simulate(policies.Fixed(0), envs.Gaussian([0.3, 0.4], 0), horizon=horizon, trials=1)
@@ -120,6 +122,7 @@ def test_6_the_engines_sums_stay_right_past_2_to_the_24():
     np.testing.assert_allclose(drifting.final_regret, 0.8 * (horizon - 50), rtol=2e-7)
 
 
+@pytest.mark.optimised
 def test_6_rare_rewards_come_at_their_rate():
     env = envs.Bernoulli([1e-5, 1.1e-5, 1e-5])
     result = jb.simulate(policies.Fixed(0), env, horizon=10_000, trials=10_000)
@@ -136,6 +139,7 @@ def test_6_rare_rewards_come_at_their_rate():
         lambda level: policies.EpsilonGreedy(initial_value=level + 1, step_size=0.01),
     ],
 )
+@pytest.mark.optimised
 def test_6_rewards_far_from_zero_change_nothing(make):
     def regrets(level):
         env = envs.Gaussian(level + np.array([0.0, 0.02, 0.3]))
@@ -236,7 +240,6 @@ def test_9_the_users_settings_are_left_alone():
     subprocess.run([sys.executable, "-c", SETTINGS_SCRIPT], check=True)
 
 
-@pytest.mark.quick_compile
 def test_float64_mode_agrees():
     with jax.enable_x64():
         result = jb.simulate(policies.Thompson(), THREE, horizon=100, trials=2000)

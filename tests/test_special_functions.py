@@ -8,6 +8,8 @@ from scipy import special, stats
 from jaxbandits.core import divergences, quantiles
 from jaxbandits.policies.adversarial import tsallis_weights
 
+pytestmark = pytest.mark.optimised
+
 KL = {
     "bernoulli": lambda p, q: special.kl_div(p, q) + special.kl_div(1 - p, 1 - q),
     "poisson": special.kl_div,

@@ -10,6 +10,8 @@ from jaxbandits import Sweep, envs, policies, priors
 from jaxbandits.results import statistics
 from support import assert_rate
 
+pytestmark = pytest.mark.optimised
+
 ENV = envs.Bernoulli([0.2, 0.7, 0.5])
 STUDIES, TRIALS = 2000, 400
 
@@ -27,7 +29,11 @@ def repeated():
         policies.EpsilonGreedy(), ENV, horizon=50, trials=STUDIES * TRIALS, record=[50]
     )
     per_trial = {
-        name: (("study", "trial"), whole.data[name].values.reshape(STUDIES, TRIALS))
+        name: (
+            ("study", "trial"),
+            whole.data[name].values.reshape(STUDIES, TRIALS),
+            whole.data[name].attrs,
+        )
         for name in ("final_regret", "final_reward", "simple_regret")
     }
     attributes = whole.data.attrs | {"environment_sweeps": "study"}
@@ -112,7 +118,7 @@ def test_simultaneous_intervals_rarely_find_a_difference_that_is_not_there():
     shared, found = 10 * rng.normal(size=40), []
     for _ in range(300):
         values = (("c", "trial"), shared + rng.normal(size=(4, 40)))
-        variables = {"final_regret": values, "final_reward": values}
+        variables = {"final_regret": (*values, {"better": "lower"}), "final_reward": values}
         data = xr.Dataset(variables, {"c": range(4)}, {"environment_sweeps": ""})
         table = statistics.differences({"": data}, None, 0.8)
         found.append((table["low"] * table["high"] > 0).any())

@@ -21,7 +21,6 @@ PAIRS, WORLDS = catalogue.pairs(), catalogue.environments()
 # Running every pair takes about half an hour; without this, each policy runs on a seeded choice.
 ALL_PAIRS = bool(os.environ.get("JAXBANDITS_ALL_PAIRS"))
 each_policy = pytest.mark.parametrize("name", PAIRS)
-pytestmark = pytest.mark.quick_compile
 
 EVERY = set(WORLDS)
 MDPS = {name for name, env in WORLDS.items() if not env.is_bandit}
@@ -181,6 +180,7 @@ def test_edges(name):
 
 
 @pytest.mark.parametrize("policy", [policies.UCB1(), policies.Thompson()], ids=repr)
+@pytest.mark.optimised
 def test_ten_thousand_arms(policy):
     result = assert_invariants(policy, envs.Bernoulli(np.linspace(0, 1, 10_000)), 30, trials=64)
     # Nearly every arm is untried, so the choice is uniform: a gap of 1/2, with variance 1/12.

@@ -9,6 +9,8 @@ import pytest
 from jaxbandits import envs
 from jaxbandits.envs.data.table import read_table
 
+pytestmark = pytest.mark.optimised
+
 CLEAN = 'name,views,clicks\nCafé,2629,68\n"Yes, but",12000,1063\nNA,950,0\n'
 SEMICOLONS = "name;views;clicks\nCafé;2629;68\nYes, but;12000;1063\nNA;950;0\n"
 FRAME = pd.DataFrame(

@@ -12,6 +12,8 @@ import jaxbandits as jb
 from jaxbandits import envs, policies, priors, theory
 from support import assert_mean, standard_error
 
+pytestmark = pytest.mark.optimised
+
 
 def plain_gittins(a, b, discount, depth):
     """The break-even retirement rate, over the whole triangle of states."""

@@ -1,6 +1,7 @@
 """The record of one step, from which everything is measured."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -76,11 +77,11 @@ class Step:
 
     @property
     def means(self) -> Any:
-        return self._by_arm(self.env.expected_rewards(self.before.env))
+        return self._by_arm(self.env.expected_rewards)
 
     @property
     def gaps(self) -> Any:
-        gaps, available = self._by_arm(self.env.gaps(self.before.env)), self.available
+        gaps, available = self._by_arm(self.env.gaps), self.available
         if gaps is None or available is None:
             return gaps
         return jnp.where(available, gaps - jnp.min(jnp.where(available, gaps, jnp.inf)), 0)
@@ -121,7 +122,8 @@ class Step:
         everywhere = jnp.ones(self.spec.arms, bool)
         return spaces.allows(self.spec.action, self.action, everywhere if mask is None else mask)
 
-    def _by_arm(self, values: Array | None) -> Array | None:
+    def _by_arm(self, source: Callable[[PyTree], Array | None]) -> Array | None:
+        values = source(self.before.env) if self.env.knows_regret else None
         if values is not None and (values := jnp.asarray(values, float)).shape != (self.spec.arms,):
             raise RefusalError(
                 f"{self.env}: expected_rewards has shape {values.shape}; return shape "

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxbandits.core import arms
@@ -83,8 +84,11 @@ class Tile:
     @functools.cached_property
     def record_bytes(self) -> int:
         """What leaves the device for each recorded step."""
-        real = jnp.ones(self.lanes.width, bool)
-        return _bytes(jax.eval_shape(lambda: records.digest(self.lanes, self._views(1), real)))
+        real, digest = (
+            np.ones(self.lanes.width, bool),
+            functools.partial(records.digest, self.lanes),
+        )
+        return _bytes(jax.eval_shape(lambda real: digest(self._views(1), real), real))
 
     def begin(self, cell: Leaves, seed: Words, first_trial: Array) -> State:
         numbers = first_trial + jnp.arange(self.lanes.width, dtype=jnp.uint32)

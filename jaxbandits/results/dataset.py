@@ -36,10 +36,8 @@ def columns_of(kinds: Sequence[Sequence[Column]], sweeps: Collection[str]) -> li
     for own in kinds:
         axes = {axis for column in own for axis in column.dims} - {*_DIMENSIONS}
         names = [*sweeps, *_DIMENSIONS, "final_step", *axes, *(n for x in own for n in x.names)]
-        if (common := collections.Counter(names).most_common(1)[0])[1] > 1:
-            raise RefusalError(
-                f"Two results would be named {common[0]!r}: rename the report, metric or sweep."
-            )
+        _require_distinct(names)
+        _require_distinct([x.name.removeprefix("final_") for x in own if isinstance(x, Final)])
         for column in own:
             other = columns.setdefault(column.name, column)
             if type(other) is not type(column) or len(other.dims) != len(column.dims):
@@ -92,6 +90,14 @@ def build_dataset(
         coordinates["label"] = ("arm", table[0]) if len(set(labels)) == 1 else by_cell
     attributes = {"format_version": FORMAT_VERSION} | attributes
     return xr.Dataset(variables, grid.coordinates | coordinates, attributes)
+
+
+def _require_distinct(names: list[str]) -> None:
+    name, count = collections.Counter(names).most_common(1)[0]
+    if count > 1:
+        raise RefusalError(
+            f"Two results would be named {name!r}: rename the report, metric or sweep."
+        )
 
 
 def _rank(column: Column) -> tuple[bool, int]:

@@ -3,8 +3,8 @@
 import xarray as xr
 
 
-def upgraded(data: xr.Dataset) -> xr.Dataset:
-    if data.attrs["format_version"] == 1:
+def upgraded(data: xr.Dataset, version: int) -> xr.Dataset:
+    if version == 1:
         _name_roles(data)
     return data
 

@@ -18,7 +18,12 @@ _MOST_PAIRS = 5000
 
 def outcome(data: xr.Dataset) -> xr.DataArray:
     """What policies are judged by: final regret, or reward where regret cannot be known."""
-    return next(values for values in data.data_vars.values() if "better" in values.attrs)
+    for values in data.data_vars.values():
+        if "better" in values.attrs:
+            return values
+    raise RefusalError(
+        'No variable is the outcome: give one attrs["better"] = "lower" or "higher".'
+    )
 
 
 def shared_error(data: xr.Dataset, values: xr.DataArray | None = None) -> xr.DataArray | float:
@@ -123,7 +128,10 @@ def _order_statistics(
 
 
 def differences(
-    results: Mapping[str, xr.Dataset], baseline: str | None, level: float, measure: str | None
+    results: Mapping[str, xr.Dataset],
+    baseline: str | None,
+    level: float,
+    measure: str | None = None,
 ) -> pd.DataFrame:
     """Paired differences between policies and their cells, within each cell of the environment."""
     for fact in ("environment", "horizon", "trials", "seed"):
