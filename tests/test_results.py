@@ -141,6 +141,20 @@ def test_format_version_1_opens():
     assert single.setup.env.means.tolist() == [0.2, 0.7]
 
 
+@pytest.mark.parametrize("name", ["result-1", "log-1", "log-2"])
+def test_every_variable_of_each_format_comes_back(name):
+    path = ROOT / "tests" / "saved" / f"{name}.nc"
+    with xr.open_dataset(path) as plain:
+        assert jb.load(path).data.equals(plain)
+
+
+def test_a_log_of_either_format_has_its_own_error():
+    old, new = (jb.load(ROOT / "tests" / "saved" / f"log-{n}.nc").summary() for n in (1, 2))
+    # Ten clicks in 20 rows, with one more reward at each end of the range.
+    assert old["reward_rate_se"].item() == pytest.approx(0.5 / 20**0.5)
+    assert old.equals(new[old.columns])
+
+
 def test_added_trials_give_what_one_run_would(result):
     whole = jb.simulate(policies.UCB1(Sweep([2, 0.5])), ENV, **SIZE | {"trials": 600}, curves=True)
     extended = jb.extend(jb.extend(result, trials=300), trials=293)

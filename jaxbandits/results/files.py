@@ -9,7 +9,6 @@ import xarray as xr
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.storage import PathLike, write_whole
 from jaxbandits.results.dataset import FORMAT_VERSION
-from jaxbandits.results.migrations import upgraded
 
 
 def write_one(data: xr.Dataset, path: PathLike) -> None:
@@ -41,9 +40,9 @@ def read(path: PathLike) -> xr.Dataset | dict[str, xr.Dataset]:
     if version > FORMAT_VERSION:
         raise RefusalError(f"{path} has format version {version}: upgrade jaxbandits to read it.")
     if not tree.children:
-        return _restored(tree, version)
+        return _restored(tree)
     names = zip(tree.dataset["policy"].values, tree.dataset["group"].values, strict=True)
-    return {str(name): _restored(tree.children[str(group)], version) for name, group in names}
+    return {str(name): _restored(tree.children[str(group)]) for name, group in names}
 
 
 def _write(tree: xr.DataTree, path: PathLike) -> None:
@@ -59,7 +58,7 @@ def _storable(data: xr.Dataset) -> xr.Dataset:
     return data
 
 
-def _restored(node: xr.DataTree, version: int) -> xr.Dataset:
+def _restored(node: xr.DataTree) -> xr.Dataset:
     data = node.to_dataset(inherit=False).drop_encoding()
     data.attrs = {k: v.item() if isinstance(v, np.generic) else v for k, v in data.attrs.items()}
-    return upgraded(data, version)
+    return data

@@ -3,14 +3,11 @@
 import xarray as xr
 
 
-def upgraded(data: xr.Dataset, version: int) -> xr.Dataset:
-    if version == 1:
-        _name_roles(data)
-    return data
-
-
-def _name_roles(data: xr.Dataset) -> None:
-    """Version 1 knew these roles by the variables' names."""
+def upgraded(data: xr.Dataset) -> xr.Dataset:
+    """Version 1 knew each variable's role by its name, and version 2 by its attributes."""
+    if any("better" in values.attrs for values in data.data_vars.values()):
+        return data
+    data = data.copy()
     outcome = next(name for name in ("final_regret", "reward_rate", "final_reward") if name in data)
     data[outcome].attrs["better"] = "lower" if outcome == "final_regret" else "higher"
     if outcome == "reward_rate" and "log_error" in data:
@@ -19,3 +16,4 @@ def _name_roles(data: xr.Dataset) -> None:
     if "simple_regret" in data:
         data["simple_regret"].attrs["summarised"] = 0
     data.attrs["format_version"] = 2
+    return data

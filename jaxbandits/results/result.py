@@ -14,6 +14,7 @@ from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import count_argument
 from jaxbandits.core.storage import PathLike
 from jaxbandits.results import cells, files, statistics, tables
+from jaxbandits.results.migrations import upgraded
 from jaxbandits.results.setup import Setup
 from jaxbandits.results.trajectory import recompute
 
@@ -152,7 +153,7 @@ class Result(Findings):
     """
 
     def __init__(self, data: xr.Dataset, setup: Setup | None = None) -> None:
-        self.data, self._setup = data, setup
+        self.data, self._setup = upgraded(data), setup
 
     def __getattr__(self, name: str) -> xr.DataArray:
         if name == "data" or name.startswith("_"):

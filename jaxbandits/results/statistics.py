@@ -18,12 +18,7 @@ _MOST_PAIRS = 5000
 
 def outcome(data: xr.Dataset) -> xr.DataArray:
     """What policies are judged by: final regret, or reward where regret cannot be known."""
-    for values in data.data_vars.values():
-        if "better" in values.attrs:
-            return values
-    raise RefusalError(
-        'No variable is the outcome: give one attrs["better"] = "lower" or "higher".'
-    )
+    return next(values for values in data.data_vars.values() if "better" in values.attrs)
 
 
 def shared_error(data: xr.Dataset, values: xr.DataArray | None = None) -> xr.DataArray | float:
