@@ -83,11 +83,12 @@ def so_far(state: Accrued | Array, step: Step) -> Array:
 
 
 def _pulls_times_gaps(both: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    return (both[0] * both[1].astype(np.float64)).sum(1)
+    return np.einsum("taw,taw->tw", both[0], both[1].astype(np.float64))
 
 
 def _ranked(both: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     pulls, order = both[0], np.argsort(both[1], 1, kind="stable")
     if order.shape[-1] == 1:  # a whole tile's rows at once
-        return pulls[np.arange(len(pulls))[:, None], order[..., 0]]
+        rows = order[..., 0] + pulls.shape[1] * np.arange(len(pulls))[:, None]
+        return pulls.reshape(-1, pulls.shape[2]).take(rows, 0)
     return np.take_along_axis(pulls, order, 1)
