@@ -20,8 +20,8 @@ _CALL_SETTINGS = """
 _rule = functools.partial(rule, shared=True, empty=True)
 
 
-def _marks(values: list[Value]) -> list[bool]:
-    return [value.varies for value in values]
+def _batched(values: list[Value]) -> list[bool]:
+    return [value.batched for value in values]
 
 
 def _select(chosen: Array, new: list[Array], old: list[Array]) -> list[Array]:
@@ -41,21 +41,23 @@ def _label(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
 
 @_rule("optimization_barrier")
 def _barrier(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
-    return [Value(lanes.barrier(value.array), value.varies) for value in inputs]
+    return [Value(lanes.barrier(value.array), value.batched) for value in inputs]
 
 
 @_rule("cond", understands="branches")
 def _cond(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
     (index, *operands), branches = inputs, eqn.params["branches"]
-    varying = dependence.reached_by(eqn, _marks(inputs))
+    batched_out = dependence.reached_by(eqn, _batched(inputs))
 
     def run(branch: ClosedJaxpr) -> list[Array]:
         # Copies, since a barrier placed inside one branch must not leak out of it.
-        own = wrap([value.array for value in operands], _marks(operands))
-        return lanes.arrays(lanes.run(branch, own), varying)
+        own = wrap([value.array for value in operands], _batched(operands))
+        return lanes.arrays(lanes.run(branch, own), batched_out)
 
-    if not index.varies:
-        return wrap(lax.switch(index.array, [functools.partial(run, b) for b in branches]), varying)
+    if not index.batched:
+        return wrap(
+            lax.switch(index.array, [functools.partial(run, b) for b in branches]), batched_out
+        )
 
     def overlay(chosen: Array, branch: ClosedJaxpr, old: list[Array]) -> list[Array]:
         return _select(chosen, run(branch), old)
@@ -64,42 +66,42 @@ def _cond(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
     for number, branch in enumerate(branches[1:], 1):
         chosen = lanes.barrier(index.array == number)
         outputs = lax.cond(chosen.any(), functools.partial(overlay, chosen, branch), list, outputs)
-    return wrap(outputs, varying)
+    return wrap(outputs, batched_out)
 
 
 @_rule("while", understands="body_jaxpr body_nconsts cond_jaxpr cond_nconsts")
 def _while(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
-    arrays, marks = [value.array for value in inputs], _marks(inputs)
+    arrays, batched_in = [value.array for value in inputs], _batched(inputs)
     tested = eqn.params["cond_nconsts"]
     fixed = tested + eqn.params["body_nconsts"]
-    varying = dependence.reached_by(eqn, marks)
-    _, uneven = dependence.while_marks(eqn, marks)
+    batched_out = dependence.reached_by(eqn, batched_in)
+    _, uneven = dependence.while_fixpoint(eqn, batched_in)
 
     def going(carry: list[Array]) -> Array:
-        operands = wrap(arrays[:tested] + carry, marks[:tested] + varying)
+        operands = wrap(arrays[:tested] + carry, batched_in[:tested] + batched_out)
         return jnp.asarray(lanes.run(eqn.params["cond_jaxpr"], operands)[0].array)
 
     def turn(carry: list[Array]) -> list[Array]:
-        operands = wrap(arrays[tested:fixed] + carry, marks[tested:fixed] + varying)
-        after = lanes.arrays(lanes.run(eqn.params["body_jaxpr"], operands), varying)
+        operands = wrap(arrays[tested:fixed] + carry, batched_in[tested:fixed] + batched_out)
+        after = lanes.arrays(lanes.run(eqn.params["body_jaxpr"], operands), batched_out)
         return _select(lanes.barrier(going(carry)), after, carry) if uneven else after
 
-    first = lanes.arrays(inputs[fixed:], varying)
-    return wrap(lax.while_loop(lambda carry: going(carry).any(), turn, first), varying)
+    first = lanes.arrays(inputs[fixed:], batched_out)
+    return wrap(lax.while_loop(lambda carry: going(carry).any(), turn, first), batched_out)
 
 
 @_rule("scan", understands="ft_in ft_out jaxpr length num_carry num_consts reverse unroll")
 def _scan(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
     loop = loop_of(eqn)
-    marks = dependence.settled(loop, _marks(inputs))
-    varying = dependence.reached_by(eqn, _marks(inputs))
-    arrays, sliced = lanes.arrays(inputs, marks), loop.constants + loop.carried
+    batched_in = dependence.fixpoint(loop, _batched(inputs))
+    batched_out = dependence.reached_by(eqn, _batched(inputs))
+    arrays, sliced = lanes.arrays(inputs, batched_in), loop.constants + loop.carried
 
     def turn(carry: list[Array], slices: list[Array]) -> tuple[list[Array], list[Array]]:
-        operands = wrap(arrays[: loop.constants] + carry + slices, marks)
-        outputs = lanes.arrays(lanes.run(loop.body, operands), varying)
+        operands = wrap(arrays[: loop.constants] + carry + slices, batched_in)
+        outputs = lanes.arrays(lanes.run(loop.body, operands), batched_out)
         return outputs[: loop.carried], outputs[loop.carried :]
 
     options = {name: eqn.params[name] for name in ("length", "reverse", "unroll")}
     carry, stacked = lax.scan(turn, arrays[loop.constants : sliced], arrays[sliced:], **options)
-    return wrap(carry + stacked, varying)
+    return wrap(carry + stacked, batched_out)

@@ -14,7 +14,7 @@ from jaxbandits.engine.lanes.interpreter import Lanes, Value, wrap
 class TrialFunction:
     """`function` traced at `arguments`, which give one trial's shapes.
 
-    Marks are booleans in a pytree that matches the arguments or outputs, or a prefix of them.
+    Flags are booleans in a pytree that matches the arguments or outputs, or a prefix of them.
     """
 
     def __init__(self, function: Callable[..., PyTree], *arguments: PyTree) -> None:
@@ -22,42 +22,42 @@ class TrialFunction:
         self.jaxpr, self.output = fresh(*arguments)
         self.arguments = arguments
 
-    def flat(self, *marks: PyTree) -> list[bool]:
-        """A mark for each leaf of the arguments."""
-        return _flat(marks, self.arguments)
+    def flat(self, *flags: PyTree) -> list[bool]:
+        """A flag for each leaf of the arguments."""
+        return _flat(flags, self.arguments)
 
-    def reached(self, *marks: PyTree) -> PyTree:
-        """Marks on the outputs that depend on the marked arguments."""
-        flat = dependence.reached(self.jaxpr, self.flat(*marks))
+    def reached(self, *flags: PyTree) -> PyTree:
+        """Flags on the outputs that depend on the flagged arguments."""
+        flat = dependence.reached(self.jaxpr, self.flat(*flags))
         return jax.tree.unflatten(jax.tree.structure(self.output), flat)
 
-    def settled(self, *marks: PyTree) -> PyTree:
-        """Marks on the last argument, when the output is fed back as it any number of times."""
+    def settled(self, *flags: PyTree) -> PyTree:
+        """Flags on the last argument, when the output is fed back as it any number of times."""
         structure = jax.tree.structure(self.arguments[-1])
-        flat = self.flat(*marks)
+        flat = self.flat(*flags)
         carried = len(self.jaxpr.outvars)
         constants = len(flat) - carried
         loop = Loop(self.jaxpr, constants, carried)
-        return jax.tree.unflatten(structure, dependence.settled(loop, flat)[constants:])
+        return jax.tree.unflatten(structure, dependence.fixpoint(loop, flat)[constants:])
 
     def changed(self) -> PyTree:
-        """Marks on the outputs that are not simply the last argument's leaves, passed through."""
+        """Flags on the outputs that are not simply the last argument's leaves, passed through."""
         outputs = self.jaxpr.outvars
         inputs = self.jaxpr.invars[len(self.jaxpr.invars) - len(outputs) :]
         flat = [new is not old for new, old in zip(outputs, inputs, strict=True)]
         return jax.tree.unflatten(jax.tree.structure(self.output), flat)
 
-    def on_tile(self, lanes: Lanes, arguments: PyTree, varying: PyTree, wanted: PyTree) -> PyTree:
-        """Run it. `varying` marks the arguments that have a lane axis, and `wanted` the outputs."""
-        inputs = wrap(jax.tree.leaves(arguments), self.flat(*varying))
+    def on_tile(self, lanes: Lanes, arguments: PyTree, batched: PyTree, wanted: PyTree) -> PyTree:
+        """Run it. `batched` flags the arguments that have a lane axis, and `wanted` the outputs."""
+        inputs = wrap(jax.tree.leaves(arguments), self.flat(*batched))
         if lanes.rewrites:
             outputs = lanes.run(self.jaxpr, inputs)
         else:
-            own = (value.array[..., 0] if value.varies else value.array for value in inputs)
+            own = (value.array[..., 0] if value.batched else value.array for value in inputs)
             outputs = [Value(array, False) for array in jaxpr_as_fun(self.jaxpr)(*own)]
         arrays = lanes.arrays(outputs, _flat(wanted, self.output))
         return jax.tree.unflatten(jax.tree.structure(self.output), arrays)
 
 
-def _flat(marks: PyTree, tree: PyTree) -> list[bool]:
-    return jax.tree.leaves(jax.tree.broadcast(marks, tree))
+def _flat(flags: PyTree, tree: PyTree) -> list[bool]:
+    return jax.tree.leaves(jax.tree.broadcast(flags, tree))

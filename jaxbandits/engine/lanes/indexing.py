@@ -36,7 +36,7 @@ def _dynamic_slice(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Value:
     operand, starts, window = inputs[0], list(map(_index, inputs[1:])), eqn.params["slice_sizes"]
     picked = _picked_axes(operand, starts, window)
     kept = [operand.shape[axis] if axis in picked else size for axis, size in enumerate(window)]
-    copied = operand.varies and tuple(kept) != operand.shape
+    copied = operand.batched and tuple(kept) != operand.shape
     choices = math.prod(operand.shape[axis] for axis in picked)
     if not _suits_masks(lanes, operand, picked, window) or (copied and choices > _MOST_SLICED):
         flat = lax.reshape(operand.array, (operand.array.size,))
@@ -44,8 +44,8 @@ def _dynamic_slice(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Value:
         return Value(_gather(lanes, flat, address), True)
 
     # Starts that all trials share are an ordinary slice; the others choose among its rows.
-    corner = [0 if start.varies else start.array for start in starts]
-    lane = operand.varies
+    corner = [0 if start.batched else start.array for start in starts]
+    lane = operand.batched
     array = operand.array
     if tuple(kept) != operand.shape:
         array = _window(array, corner + [0] * lane, kept + [lanes.width] * lane)
@@ -53,10 +53,10 @@ def _dynamic_slice(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Value:
         # fused into a later operation makes XLA copy the whole array before a write.
         if picked or lanes.for_cpu:
             array = lanes.barrier(array)
-    array = lanes.spread(Value(array, lane))
+    array = lanes.broadcast(Value(array, lane))
     for axis in picked:
         rows = [lax.slice_in_dim(array, i, i + 1, axis=axis) for i in range(array.shape[axis])]
-        array = _choose(lanes.spread(starts[axis], rows[0].shape[:-1]), rows)
+        array = _choose(lanes.broadcast(starts[axis], rows[0].shape[:-1]), rows)
     depth = max(value.depth for value in inputs) + sum(operand.shape[axis] for axis in picked)
     return Value(array, True, depth)
 
@@ -88,18 +88,18 @@ def _scatter(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
         return NotImplemented  # several windows at once
     if eqn.primitive.name == "scatter" and eqn.params["update_jaxpr"] is not None:
         return NotImplemented  # `.at[i].apply(f)`
-    varies = any(value.varies for value in inputs)
-    if not (varies or lanes.for_cpu):
+    batched = any(value.batched for value in inputs)
+    if not (batched or lanes.for_cpu):
         return NotImplemented
     starts = [Value(0, False)] * len(operand.shape)
     for position, axis in enumerate(numbers.scatter_dims_to_operand_dims):
         index = lax.index_in_dim(indices.array, position, keepdims=False)
-        starts[axis] = _index(Value(index, indices.varies, indices.depth))
+        starts[axis] = _index(Value(index, indices.batched, indices.depth))
     array = lax.expand_dims(jnp.asarray(update.array), numbers.inserted_window_dims)
-    update = Value(array, update.varies, update.depth)
+    update = Value(array, update.batched, update.depth)
     if eqn.params["mode"] == lax.GatherScatterMode.CLIP:
         starts = _clamped(starts, operand, update.shape)
-    if varies:
+    if batched:
         return _write(lanes, operand, update, starts, eqn.primitive.name)
     alone = dataclasses.replace(lanes, width=1)
     return Value(_write(alone, operand, update, starts, eqn.primitive.name).array[..., 0], False)
@@ -110,18 +110,18 @@ def _write(
 ) -> Value:
     """Combine `update` into the window at `starts`; a window out of bounds changes nothing."""
     (combine, method), shape, window = _WRITES[primitive], operand.shape, update.shape
-    array = lanes.spread(operand)
+    array = lanes.broadcast(operand)
     moving = [axis for axis, start in enumerate(starts) if not isinstance(start.array, int)]
 
     def inside() -> Array:
-        indices = ((lanes.spread(starts[a], window), shape[a] - window[a]) for a in moving)
+        indices = ((lanes.broadcast(starts[a], window), shape[a] - window[a]) for a in moving)
         checks = ((index >= 0) & (index <= last) for index, last in indices)
         return functools.reduce(lax.bitwise_and, checks, jnp.ones((*window, lanes.width), bool))
 
-    if not any(start.varies for start in starts):
+    if not any(start.batched for start in starts):
         corner = [start.array for start in starts] + [0]
         old = _window(array, corner, [*window, lanes.width])
-        new = lax.select(inside(), combine(old, lanes.spread(update)), old)
+        new = lax.select(inside(), combine(old, lanes.broadcast(update)), old)
         keep = lanes.barrier if lanes.for_cpu else jnp.asarray  # or XLA may write a copy too
         corner, new = _int32(corner), keep(new)
         written = lax.dynamic_update_slice(array, new, corner, allow_negative_indices=False)
@@ -131,22 +131,22 @@ def _write(
     if _suits_masks(lanes, operand, narrow, window):
         hits = []
         for axis in sorted({*moving, *narrow}):
-            index = lanes.spread(starts[axis], shape)
+            index = lanes.broadcast(starts[axis], shape)
             own = lax.broadcasted_iota(index.dtype, array.shape, axis) if axis in narrow else 0
             hits.append(index == own)
         hit = functools.reduce(lax.bitwise_and, hits)
-        written = lax.select(hit, combine(array, lanes.spread(update, shape)), array)
+        written = lax.select(hit, combine(array, lanes.broadcast(update, shape)), array)
         return Value(written, True, 1 + max(part.depth for part in (operand, update, *starts)))
 
     whole, flat = Value(array, True), lax.reshape(array, (array.size,))
     if not lanes.for_cpu:
         address = jnp.where(inside(), _addresses(lanes, whole, starts, window), array.size)
         write = getattr(flat.at[address], method)
-        flat = write(lanes.spread(update), mode="drop", wrap_negative_indices=False)
+        flat = write(lanes.broadcast(update), mode="drop", wrap_negative_indices=False)
     else:
         address = lanes.barrier(_addresses(lanes, whole, _clamped(starts, whole, window), window))
         old = _gather(lanes, flat, address)
-        new = lanes.barrier(lax.select(inside(), combine(old, lanes.spread(update)), old))
+        new = lanes.barrier(lax.select(inside(), combine(old, lanes.broadcast(update)), old))
         flat = _set_one_by_one(lanes, flat, address.ravel(), new.ravel())
     return Value(lax.reshape(flat, array.shape), True)
 
@@ -172,11 +172,11 @@ def _index(start: Value) -> Value:
         return start
     own, limit = jnp.iinfo(array.dtype), jnp.iinfo(jnp.int32)
     array = jnp.clip(array, max(own.min, limit.min), min(own.max, limit.max))
-    return Value(array.astype(jnp.int32), start.varies, start.depth + 1)
+    return Value(array.astype(jnp.int32), start.batched, start.depth + 1)
 
 
 def _picked_axes(operand: Value, starts: Sequence[Value], window: Sequence[int]) -> list[int]:
-    return [a for a, start in enumerate(starts) if start.varies and window[a] < operand.shape[a]]
+    return [a for a, start in enumerate(starts) if start.batched and window[a] < operand.shape[a]]
 
 
 def _suits_masks(lanes: Lanes, operand: Value, axes: Sequence[int], window: Sequence[int]) -> bool:
@@ -188,7 +188,7 @@ def _suits_masks(lanes: Lanes, operand: Value, axes: Sequence[int], window: Sequ
 
 def _clamped(starts: Sequence[Value], operand: Value, window: Sequence[int]) -> list[Value]:
     return [
-        Value(jnp.clip(start.array, 0, size - span), start.varies, start.depth + 1)
+        Value(jnp.clip(start.array, 0, size - span), start.batched, start.depth + 1)
         if size > span
         else Value(0, False)
         for start, size, span in zip(starts, operand.shape, window, strict=True)
@@ -201,10 +201,10 @@ def _addresses(
     """Where each element of each trial's window lies in the flattened operand."""
     shape = (*window, lanes.width)
     address, stride = jnp.zeros(shape, jnp.int32), 1
-    if operand.varies:
+    if operand.batched:
         address, stride = lax.broadcasted_iota(jnp.int32, shape, len(window)), lanes.width
     for axis in reversed(range(len(window))):
-        start = lanes.spread(starts[axis], window).astype(jnp.int32)
+        start = lanes.broadcast(starts[axis], window).astype(jnp.int32)
         address += (start + lax.broadcasted_iota(jnp.int32, shape, axis)) * stride
         stride *= operand.shape[axis]
     return address

@@ -22,14 +22,14 @@ T = TypeVar("T")
 @dataclasses.dataclass
 class Value:
     array: Any
-    varies: bool  # between trials; if so, `array` has one more axis, last
+    batched: bool  # it differs between trials, and `array` has one more axis, last
     depth: int = 0  # operations since it was last in memory
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape for one trial."""
         shape = jnp.shape(self.array)
-        return shape[:-1] if self.varies else shape
+        return shape[:-1] if self.batched else shape
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Lanes:
 
     def store(self, value: Value) -> None:
         """Keep XLA from recomputing `value` for each element that reads it."""
-        if value.varies and value.depth >= self.stored_depth:
+        if value.batched and value.depth >= self.stored_depth:
             value.array, value.depth = self.barrier(value.array), 0
 
     def kernel(self, loop: Callable[[], T]) -> T:
@@ -92,45 +92,45 @@ class Lanes:
             values.update(zip(eqn.outvars, outputs, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
 
-    def spread(
+    def broadcast(
         self, value: Value, shape: Sequence[int] | None = None, axes: Sequence[int] | None = None
     ) -> Array:
         """`value` as a tile array of `shape`, with its own axes placed at `axes`."""
         shape = value.shape if shape is None else tuple(shape)
         unmoved = tuple(range(len(value.shape)))
         axes = unmoved if axes is None else tuple(axes)
-        if value.varies and (shape, axes) == (value.shape, unmoved):
+        if value.batched and (shape, axes) == (value.shape, unmoved):
             return value.array
         if math.prod(shape) > math.prod(value.shape):
             self.store(value)
-        lane = (len(shape),) if value.varies else ()
+        lane = (len(shape),) if value.batched else ()
         return lax.broadcast_in_dim(value.array, (*shape, self.width), axes + lane)
 
-    def arrays(self, values: Sequence[Value], varying: Sequence[bool]) -> list[Array]:
-        """The arrays, with a lane axis wherever `varying` asks for one."""
-        pairs = zip(values, varying, strict=True)
-        return [self.spread(value) if varies else value.array for value, varies in pairs]
+    def arrays(self, values: Sequence[Value], batched: Sequence[bool]) -> list[Array]:
+        """The arrays, with a lane axis wherever `batched` asks for one."""
+        pairs = zip(values, batched, strict=True)
+        return [self.broadcast(value) if wanted else value.array for value, wanted in pairs]
 
     def _stored(self, array: Array) -> Array:
         return (arms.barrier_call if self.marks_kernels else lax.optimization_barrier)(array)
 
     def _apply(self, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
-        found, varies = rule_for(eqn), any(value.varies for value in inputs)
+        found, batched = rule_for(eqn), any(value.batched for value in inputs)
         outputs: Any = NotImplemented
-        if found and (varies or found.shared):
+        if found and (batched or found.shared):
             outputs = found.rewrite(self, eqn, inputs)
         if outputs is NotImplemented:
             function: Callable[..., list[Array]] = functools.partial(bind, eqn)
-            if varies:
-                function = jax.vmap(function, tuple(-1 if v.varies else None for v in inputs), -1)
-            return [Value(array, varies) for array in function(*(v.array for v in inputs))]
+            if batched:
+                function = jax.vmap(function, tuple(-1 if v.batched else None for v in inputs), -1)
+            return [Value(array, batched) for array in function(*(v.array for v in inputs))]
         depth = 1 + max((value.depth for value in inputs), default=0)
         outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
         return [out if isinstance(out, Value) else Value(out, True, depth) for out in outputs]
 
 
-def wrap(arrays: Sequence[Any], varying: Sequence[bool]) -> list[Value]:
-    return [Value(array, varies) for array, varies in zip(arrays, varying, strict=True)]
+def wrap(arrays: Sequence[Any], batched: Sequence[bool]) -> list[Value]:
+    return [Value(*pair) for pair in zip(arrays, batched, strict=True)]
 
 
 def output_shape(eqn: JaxprEqn) -> tuple[int, ...]:

@@ -31,23 +31,23 @@ _SETTINGS = """
 def _one_matrix_at_a_time(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     if lanes.batches_matrices:
         return NotImplemented
-    varies = any(value.varies for value in inputs)
+    batched = any(value.batched for value in inputs)
     matrix = inputs[-1 if eqn.primitive.name == "tridiagonal_solve" else 0]
-    batch = (lanes.width,) * varies + matrix.shape[:-2]
+    batch = (lanes.width,) * batched + matrix.shape[:-2]
 
     def stacked(value: Value) -> Array:
         array = value.array
-        if varies:
+        if batched:
             last = len(value.shape)
-            array = lax.transpose(lanes.spread(value), (last, *range(last)))
+            array = lax.transpose(lanes.broadcast(value), (last, *range(last)))
         return array.reshape(math.prod(batch), *array.shape[len(batch) :])
 
     def restored(array: Array) -> Array:
         array = array.reshape(*batch, *array.shape[1:])
-        return lax.transpose(array, (*range(1, array.ndim), 0)) if varies else array
+        return lax.transpose(array, (*range(1, array.ndim), 0)) if batched else array
 
     outputs = lax.map(lambda operands: bind(eqn, *operands), list(map(stacked, inputs)))
-    return wrap(list(map(restored, outputs)), [varies] * len(outputs))
+    return wrap(list(map(restored, outputs)), [batched] * len(outputs))
 
 
 @rule("custom_linear_solve", understands="const_lengths jaxprs", shared=True)
@@ -56,5 +56,5 @@ def _linear_solve(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Valu
     lengths, operands = eqn.params["const_lengths"], iter(inputs)
     constants = lengths._make(list(itertools.islice(operands, length)) for length in lengths)
     outputs = lanes.run(eqn.params["jaxprs"].solve, [*constants.solve, *operands])
-    varying = [any(value.varies for value in inputs)] * len(outputs)
-    return wrap(lanes.arrays(outputs, varying), varying)
+    batched = [any(value.batched for value in inputs)] * len(outputs)
+    return wrap(lanes.arrays(outputs, batched), batched)

@@ -66,7 +66,7 @@ def _reduce(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
 @rule("reduce_max", "reduce_min", understands="axes", shared=True)
 def _extreme(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     lanes.pin(inputs[0])
-    return _reduce(lanes, eqn, inputs) if inputs[0].varies else NotImplemented
+    return _reduce(lanes, eqn, inputs) if inputs[0].batched else NotImplemented
 
 
 @rule("argmax", "argmin", understands="axes index_dtype")
@@ -103,10 +103,10 @@ def _dot(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
         lanes.store(value)
         places = (*range(len(paired)), *range(next_free, next_free + len(free)))
         array = jnp.asarray(value.array, aval.dtype)
-        factors.append(_Factor(Value(array, value.varies), (*paired, *free), places))
+        factors.append(_Factor(Value(array, value.batched), (*paired, *free), places))
         next_free += len(free)
     if not summed[0]:
-        return lax.mul(*(factor.spread(lanes, shape) for factor in factors))
+        return lax.mul(*(factor.broadcast(lanes, shape) for factor in factors))
 
     # The factors are sliced before they are multiplied, or XLA would store every product.
     def products(start: int, stop: int) -> Array:
@@ -131,12 +131,12 @@ class _Factor(NamedTuple):
     order: tuple[int, ...]
     places: tuple[int, ...]
 
-    def spread(self, lanes: Lanes, shape: Sequence[int]) -> Array:
-        array, varies = self.value.array, self.value.varies
-        moved = lax.transpose(array, (*self.order, *[len(self.order)] * varies))
-        return lanes.spread(Value(moved, varies), shape, self.places)
+    def broadcast(self, lanes: Lanes, shape: Sequence[int]) -> Array:
+        array, batched = self.value.array, self.value.batched
+        moved = lax.transpose(array, (*self.order, *[len(self.order)] * batched))
+        return lanes.broadcast(Value(moved, batched), shape, self.places)
 
     def part(self, lanes: Lanes, shape: Sequence[int], start: int, stop: int) -> Array:
         array = lax.slice_in_dim(self.value.array, start, stop, axis=self.order[0])
-        part = self._replace(value=Value(array, self.value.varies))
-        return part.spread(lanes, (stop - start, *shape[1:]))
+        part = self._replace(value=Value(array, self.value.batched))
+        return part.broadcast(lanes, (stop - start, *shape[1:]))

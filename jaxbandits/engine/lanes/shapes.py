@@ -14,7 +14,7 @@ from jaxbandits.engine.lanes.rules import rule
 
 @rule(*ELEMENTWISE, understands="accuracy new_dtype out_dtype rounding_method weak_type y")
 def _elementwise(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Array]:
-    return bind(eqn, *(lanes.spread(value, output_shape(eqn)) for value in inputs))
+    return bind(eqn, *(lanes.broadcast(value, output_shape(eqn)) for value in inputs))
 
 
 @rule("bitcast_convert_type", understands="new_dtype")
@@ -25,7 +25,7 @@ def _bitcast(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
 
 @rule("broadcast_in_dim", understands="broadcast_dimensions shape")
 def _broadcast(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Array:
-    return lanes.spread(inputs[0], output_shape(eqn), eqn.params["broadcast_dimensions"])
+    return lanes.broadcast(inputs[0], output_shape(eqn), eqn.params["broadcast_dimensions"])
 
 
 @rule("reshape", "squeeze", understands="dimensions new_sizes")
@@ -58,7 +58,7 @@ def _unstack(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Array]:
 
 
 def _joined(lanes: Lanes, join: Callable[[list[Array]], Array], parts: list[Value]) -> Value:
-    arrays = [lanes.spread(value) for value in parts]
+    arrays = [lanes.broadcast(value) for value in parts]
     if not lanes.for_cpu:
         return Value(join(arrays), True, 1 + max(value.depth for value in parts))
     # Fused, a join is a branch in the loop over lanes, which LLVM then fails to vectorise.
@@ -78,6 +78,6 @@ def _stack(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Value:
 @rule("pad", understands="padding_config")
 def _pad(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     operand, filler = inputs
-    if filler.varies:
+    if filler.batched:
         return NotImplemented
     return lax.pad(operand.array, filler.array, (*eqn.params["padding_config"], (0, 0, 0)))
