@@ -4,6 +4,8 @@ from typing import Any
 
 from jax.extend.core import jaxprs_in_params
 
+_NAMES = "argmax argmin reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum"
+REDUCTIONS = frozenset(_NAMES.split())
 _TURNS = 16  # assumed of a loop whose length is not known
 
 
@@ -13,9 +15,14 @@ def operations(jaxpr: Any) -> float:
     for eqn in jaxpr.eqns:
         inner = sum(map(operations, jaxprs_in_params(eqn.params)))
         turns = _TURNS if eqn.primitive.name == "while" else eqn.params.get("length", 1)
-        factors = eqn.invars if eqn.primitive.name == "dot_general" else ()
-        total += inner * turns or max((v.aval.size for v in (*eqn.outvars, *factors)), default=0)
+        total += inner * turns or elements(eqn)
     return total
+
+
+def elements(eqn: Any) -> int:
+    """How many an equation computes; or reads, if it reduces them."""
+    read = eqn.invars if eqn.primitive.name in REDUCTIONS | {"dot_general"} else ()
+    return max((var.aval.size for var in (*eqn.outvars, *read)), default=0)
 
 
 def largest_bytes(jaxpr: Any) -> int:

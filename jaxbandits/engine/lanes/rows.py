@@ -12,10 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import JaxprEqn, Literal
+from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.primitives import CALLS, ELEMENTWISE, bind
+from jaxbandits.engine.lanes import cost
 from jaxbandits.engine.lanes.interpreter import output_shape
 from jaxbandits.engine.lanes.rules import has_only, rule_for
 
@@ -38,15 +39,17 @@ class Rows:
 
 
 def operations(jaxpr: Any) -> float:
-    """How many operations on rows a one-trial function takes; infinite if it does not suit them."""
-    total = 0.0
-    for eqn in jaxpr.eqns:
-        name, sizes = eqn.primitive.name, [var.aval.size for var in (*eqn.invars, *eqn.outvars)]
-        if name in ("while", "scan") or max(sizes, default=0) > MOST_ROWS:
-            return math.inf
-        inner = [eqn.params[CALLS[name]]] if name in CALLS else eqn.params.get("branches", ())
-        total += sum(map(operations, inner)) if inner else max(sizes, default=0)
-    return total
+    """The cost of a one-trial function as rows; infinite if it does not suit them."""
+    return cost.operations(jaxpr) if _short_and_loopless(jaxpr) else math.inf
+
+
+def _short_and_loopless(jaxpr: Any) -> bool:
+    return all(
+        eqn.primitive.name not in ("while", "scan")
+        and all(var.aval.size <= MOST_ROWS for var in (*eqn.invars, *eqn.outvars))
+        and all(map(_short_and_loopless, jaxprs_in_params(eqn.params)))
+        for eqn in jaxpr.eqns
+    )
 
 
 def split(tree: PyTree, width: int) -> PyTree:
