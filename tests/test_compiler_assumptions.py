@@ -10,10 +10,11 @@ import pytest
 
 import jaxbandits as jb
 from benchmarks import catalogue
+from jaxbandits.core.primitives import CALLS
 from jaxbandits.engine.backend import ACCELERATOR, CPU
 from jaxbandits.engine.lanes import TrialFunction, rows
 from jaxbandits.engine.lanes.interpreter import Lanes
-from jaxbandits.engine.lanes.rules import RULES, has_only
+from jaxbandits.engine.lanes.rules import RULES, callee, has_only
 
 pytestmark = pytest.mark.engine
 
@@ -83,6 +84,8 @@ def test_the_rules_know_every_parameter_that_built_ins_meet(name):
             found = RULES.get(eqn.primitive.name)
             if found and not has_only(eqn, found.parameters):
                 yield eqn.primitive.name, *sorted(set(eqn.params) - found.parameters)
+            if eqn.primitive.name in CALLS and callee(eqn) is None:
+                yield eqn.primitive.name, *sorted(eqn.params)
             for inner in jax.extend.core.jaxprs_in_params(eqn.params):
                 yield from unknown(inner)
 

@@ -68,7 +68,7 @@ def _cpu_for(version: tuple[int, ...]) -> Backend:
         "cpu-parallel-task-assigner",  # the engine already has a thread on each core
         "dot-library-rewriter",  # no kernel holds its calls, and in JAX 0.10.2 some sum wrongly
     ]
-    keeps_barriers = "cse_barrier_expander"  # it drops `arms.once`, which costs a factor of ten
+    keeps_barriers = "cse_barrier_expander"  # it drops barriers, which costs a factor of ten
     if version >= (0, 12, 1):  # XLA makes one kernel of a loop, barriers and all
         skipped.append(keeps_barriers)
     elif version == (0, 11, 1):

@@ -1,4 +1,4 @@
-"""Rules for calls, loops and branches. A branch that no trial of the tile takes is skipped."""
+"""Rules for barriers, loops and branches. A branch that no trial of the tile takes is skipped."""
 
 import functools
 
@@ -6,17 +6,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
-from jaxbandits.core.primitives import CALLS, loop_of
+from jaxbandits.core.primitives import loop_of
 from jaxbandits.engine.lanes import dependence
 from jaxbandits.engine.lanes.interpreter import Lanes, Value, wrap
 from jaxbandits.engine.lanes.rules import rule
 
-# All but the function concern derivatives, memory and placement, and none changes a value.
-_CALL_SETTINGS = """
-    bwd call_jaxpr compiler_options_kvs ctx_mesh differentiated donated_invars fwd_jaxpr_thunk
-    in_layouts in_shardings inline jaxpr jvp_jaxpr_fun keep_unused name num_consts out_layouts
-    out_shardings out_trees policy prevent_cse symbolic_zeros
-"""
 _rule = functools.partial(rule, shared=True, empty=True)
 
 
@@ -29,19 +23,11 @@ def _select(chosen: Array, new: list[Array], old: list[Array]) -> list[Array]:
     return [lax.select(jnp.broadcast_to(chosen, a.shape), a, b) for a, b in pairs]
 
 
-@_rule(*CALLS, understands=_CALL_SETTINGS)
-def _call(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
-    return lanes.run(eqn.params[CALLS[eqn.primitive.name]], inputs)
-
-
-@_rule("name", understands="name")
-def _label(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
-    return inputs
-
-
 @_rule("optimization_barrier")
 def _barrier(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
-    return [Value(lanes.barrier(value.array), value.batched) for value in inputs]
+    for value in inputs:
+        lanes.store(value)
+    return inputs
 
 
 @_rule("cond", understands="branches")

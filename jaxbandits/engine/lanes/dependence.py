@@ -5,8 +5,8 @@ from typing import Any
 
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from jaxbandits.core.primitives import CALLS, Loop, loop_of
-from jaxbandits.engine.lanes.rules import rule_for
+from jaxbandits.core.primitives import Loop, loop_of
+from jaxbandits.engine.lanes.rules import callee, rule_for
 
 Flags = list[bool]
 
@@ -25,9 +25,9 @@ def reached(jaxpr: ClosedJaxpr, flags: Sequence[bool]) -> Flags:
 
 
 def reached_by(eqn: JaxprEqn, flags: Flags) -> Flags:
+    if (called := callee(eqn)) is not None:
+        return reached(called, flags)
     name = eqn.primitive.name if rule_for(eqn) else None  # vmap batches every output
-    if name in CALLS:
-        return reached(eqn.params[CALLS[name]], flags)
     if name == "optimization_barrier":
         return flags
     if name == "cond" and not flags[0]:

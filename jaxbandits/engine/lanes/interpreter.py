@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, JaxprEqn
 
 from jaxbandits.core import arms
 from jaxbandits.core.primitives import bind
-from jaxbandits.engine.lanes import kernels
+from jaxbandits.engine.lanes import kernels, storing
+from jaxbandits.engine.lanes.graph import Graph
 from jaxbandits.engine.lanes.rules import rule_for
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ class Value:
     array: Any
     batched: bool  # it differs between trials, and `array` has one more axis, last
     depth: int = 0  # operations since it was last in memory
+    stored: bool = False  # `array` is a barrier's result
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,35 +64,40 @@ class Lanes:
         """`array`, kept in memory rather than fused into what reads it."""
         return self._stored(array) if self.stores else array
 
+    def store(self, value: Value) -> None:
+        """Keep `value` in memory, for all that read it from now on."""
+        if not value.stored:
+            value.array, value.depth, value.stored = self.barrier(value.array), 0, self.stores
+
     def pin(self, value: Value) -> None:
         """Give every reader of `value` the same bits, on every back end.
 
         Two copies of a formula can round differently, and then `x == max(x)` finds nothing.
         """
         rounds = jnp.issubdtype(jnp.result_type(value.array), jnp.inexact)
-        value.array, value.depth = (self._stored if rounds else self.barrier)(value.array), 0
+        (dataclasses.replace(self, stores=True) if rounds else self).store(value)
 
-    def store(self, value: Value) -> None:
+    def store_if_deep(self, value: Value) -> None:
         """Keep XLA from recomputing `value` for each element that reads it."""
         if value.batched and value.depth >= self.stored_depth:
-            value.array, value.depth = self.barrier(value.array), 0
+            self.store(value)
 
     def kernel(self, loop: Callable[[], T]) -> T:
         """Run `loop` with no return to XLA's runtime between its operations."""
         return kernels.as_one_kernel(loop) if self.marks_kernels else loop()
 
     def run(self, jaxpr: ClosedJaxpr, inputs: Sequence[Value]) -> list[Value]:
-        values = dict(zip(jaxpr.invars, inputs, strict=True))
-        constants = zip(jaxpr.constvars, getattr(jaxpr, "consts", ()), strict=True)
-        values.update((var, Value(constant, False)) for var, constant in constants)
-
-        def read(atom: Any) -> Value:
-            return Value(atom.val, False) if isinstance(atom, Literal) else values[atom]
-
-        for eqn in jaxpr.eqns:
-            outputs = self._apply(eqn, [read(atom) for atom in eqn.invars])
-            values.update(zip(eqn.outvars, outputs, strict=True))
-        return [read(atom) for atom in jaxpr.outvars]
+        graph = Graph(jaxpr)
+        values = dict(zip(graph.inputs, inputs, strict=True))
+        values.update((number, Value(x, False)) for number, x in graph.constants.items())
+        batched = [value.batched for value in inputs]
+        stored = storing.stored(graph, batched, self.largest_mask) if self.stores else set()
+        for position, node in enumerate(graph.nodes):
+            outputs = self._apply(node.eqn, [values[number] for number in node.inputs])
+            for value in outputs if position in stored else ():
+                self.store(value)
+            values.update(zip(node.outputs, outputs, strict=True))
+        return [values[number] for number in graph.outputs]
 
     def broadcast(
         self, value: Value, shape: Sequence[int] | None = None, axes: Sequence[int] | None = None
@@ -102,7 +109,7 @@ class Lanes:
         if value.batched and (shape, axes) == (value.shape, unmoved):
             return value.array
         if math.prod(shape) > math.prod(value.shape):
-            self.store(value)
+            self.store_if_deep(value)
         lane = (len(shape),) if value.batched else ()
         return lax.broadcast_in_dim(value.array, (*shape, self.width), axes + lane)
 

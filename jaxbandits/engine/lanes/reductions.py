@@ -100,7 +100,7 @@ def _dot(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> Any:
     for value, own_summed, own_shared in zip(inputs, summed, shared, strict=True):
         paired = (*own_summed, *own_shared)
         free = [axis for axis in range(len(value.shape)) if axis not in paired]
-        lanes.store(value)
+        lanes.store_if_deep(value)
         places = (*range(len(paired)), *range(next_free, next_free + len(free)))
         array = jnp.asarray(value.array, aval.dtype)
         factors.append(_Factor(Value(array, value.batched), (*paired, *free), places))

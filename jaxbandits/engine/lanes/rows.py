@@ -15,10 +15,10 @@ from jax import lax
 from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 
 from jaxbandits.core.fields import PyTree
-from jaxbandits.core.primitives import CALLS, ELEMENTWISE, bind
+from jaxbandits.core.primitives import ELEMENTWISE, bind
 from jaxbandits.engine.lanes import cost
 from jaxbandits.engine.lanes.interpreter import output_shape
-from jaxbandits.engine.lanes.rules import has_only, rule_for
+from jaxbandits.engine.lanes.rules import callee, has_only, rule_for
 
 MOST_ROWS = 24  # of one array
 
@@ -99,8 +99,8 @@ def _evaluate(eqns: Any, values: dict[Any, Any], wanted: Any, width: int) -> lis
     for eqn in eqns:
         operands = [read(atom) for atom in eqn.invars]
         name = eqn.primitive.name if rule_for(eqn) else None
-        if name in CALLS:
-            outputs = _run(eqn.params[CALLS[name]], operands, width)
+        if (called := callee(eqn)) is not None:
+            outputs = _run(called, operands, width)
         elif name == "optimization_barrier":
             outputs = lax.optimization_barrier(operands)
         elif name == "cond":

@@ -3,13 +3,21 @@
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from jax.extend.core import JaxprEqn
+from jax.extend.core import ClosedJaxpr, JaxprEqn
+
+from jaxbandits.core.primitives import CALLS
 
 # Takes the `Lanes`, the equation and its operands. Returns one tile array or several, or finished
 # values; NotImplemented leaves the equation to vmap.
 Rewrite = Callable[..., Any]
 
 _PLACEMENT = ("sharding", "out_sharding")  # they mean nothing while they are None
+# All but the function concern derivatives, memory and placement, and none changes a value.
+_CALL_SETTINGS = """
+    bwd call_jaxpr compiler_options_kvs ctx_mesh differentiated donated_invars fwd_jaxpr_thunk
+    in_layouts in_shardings inline jaxpr jvp_jaxpr_fun keep_unused name num_consts out_layouts
+    out_shardings out_trees policy prevent_cse symbolic_zeros
+"""
 
 
 class Rule(NamedTuple):
@@ -47,6 +55,14 @@ def rule_for(eqn: JaxprEqn) -> Rule | None:
         return None
     atoms: list[Any] = [*eqn.invars, *eqn.outvars]
     return found if found.empty or all(atom.aval.size for atom in atoms) else None
+
+
+def callee(eqn: JaxprEqn) -> ClosedJaxpr | None:
+    """The function that `eqn` calls, if it does nothing else and so can be inlined."""
+    name = eqn.primitive.name
+    return (
+        eqn.params[CALLS[name]] if name in CALLS and has_only(eqn, _CALL_SETTINGS.split()) else None
+    )
 
 
 def has_only(eqn: JaxprEqn, parameters: Collection[str]) -> bool:
