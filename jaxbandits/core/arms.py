@@ -23,10 +23,10 @@ _barrier = jax.jit(lax.optimization_barrier)
 
 
 def once(value: T) -> T:
-    """Compute `value` once.
+    """Compute `value` once, where XLA might compute a copy for each reader.
 
-    XLA would otherwise repeat its whole computation in each consumer, and the copies can round
-    differently: no score might equal the maximum.
+    The engine decides this for itself. A call is for `rollout`, which has no engine: the copies can
+    round differently, so that no score equals the maximum, or can slow a step many times over.
     """
     return jax.tree.map(barrier_call, value)
 
@@ -59,12 +59,18 @@ def add(values: Array, index: Array | Index, amount: ArrayLike) -> Array:
     return values.at[index].add(amount, mode="drop", wrap_negative_indices=False)
 
 
+def shortfalls(values: Array) -> Array:
+    """How far each value lies below the highest: exactly 0 for that one."""
+    values = once(values)  # or the maximum might be that of a copy
+    return jnp.max(values) - values
+
+
 def argmax(scores: Array, rng: Rng) -> Array:
     """The arm with the highest score, uniformly at random among ties.
 
     A NaN gives an arm out of range, which the engine reports as an error.
     """
-    scores = once(scores)
+    scores = once(scores)  # they are compared with their maximum
     if len(scores) > _LONGEST_SCAN:
         tied = (scores == jnp.max(scores)).astype(jnp.int32)
         return _locate(tied, rng.integer)[0]
@@ -74,7 +80,8 @@ def argmax(scores: Array, rng: Rng) -> Array:
 
 def choose(weights: Array, rng: Rng) -> Array:
     """An arm with probability in proportion to its weight. NaN is treated as in `argmax`."""
-    return _locate(once(weights), lambda total: rng.fork("choose").uniform() * total)[0]
+    weights = once(weights)  # a point drawn below their total must fall within them
+    return _locate(weights, lambda total: rng.fork("choose").uniform() * total)[0]
 
 
 def search(ends: Array, row: Index, position: Array) -> Array:
@@ -89,7 +96,7 @@ def search(ends: Array, row: Index, position: Array) -> Array:
         return _passed(list(take(ends, row)), position)[0]
     for bit in reversed(range(count.bit_length())):
         further = jnp.minimum(found + 2**bit, count)
-        found = once(jnp.where(position >= take(ends, (*row, further - 1)), further, found))
+        found = jnp.where(position >= take(ends, (*row, further - 1)), further, found)
     return found
 
 
@@ -100,7 +107,7 @@ def _locate(weights: Array, point: Point) -> tuple[Array, Array]:
         return _scan(list(weights), point)
     groups = -(-size // _GROUP)
     table = jnp.pad(weights, (0, groups * _GROUP - size)).reshape(_GROUP, groups)
-    group, inside = once(_locate(once(table.sum(0, dtype=table.dtype)), point))
+    group, inside = _locate(table.sum(0, dtype=table.dtype), point)
     members = lax.dynamic_index_in_dim(table, group, 1, False, allow_negative_indices=False)
     member, inside = _scan(list(members), lambda _: inside)
     return jnp.where(group < groups, member * groups + group, size), inside

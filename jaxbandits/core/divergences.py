@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms, samplers
+from jaxbandits.core import samplers
 
 _TINY = 1e-30
 _CLOSE = 0.05
@@ -14,12 +14,12 @@ _STEPS = 2  # from these starts, enough for 1e-5 of the answer
 
 def cross_entropy(family: str, p: Array, q: Array) -> Array:
     """KL(p, q) plus a function of p alone, for "bernoulli", "poisson" or "exponential"."""
-    log = arms.once(jnp.log(jnp.maximum(q, _TINY)))
+    log = jnp.log(jnp.maximum(q, _TINY))
     if family == "poisson":
         return q - p * log
     if family == "exponential":
-        return p * arms.once(1 / jnp.maximum(q, _TINY)) + log
-    log_rest = arms.once(-_log1p(q / (1 - q)))
+        return p * (1 / jnp.maximum(q, _TINY)) + log
+    log_rest = -_log1p(q / (1 - q))
     return -p * log - jnp.where(p < 1, (1 - p) * log_rest, 0)
 
 
@@ -42,7 +42,7 @@ def bernoulli_upper(p: Array, budget: Array) -> Array:
     """The largest q with kl(p, q) <= budget."""
     # In x = ln((1 - p) / (1 - q)), kl / (1 - p) is convex and ends up linear.
     rest = jnp.maximum(1 - p, 1e-10)
-    odds, target = arms.once((p / rest, jnp.minimum(budget / rest, 100)))
+    odds, target = p / rest, jnp.minimum(budget / rest, 100)
 
     def curve(x: Array) -> tuple[Array, Array, Array]:
         share = -jnp.expm1(-x)
@@ -94,6 +94,6 @@ def _start(p: Array, target: Array) -> Array:
 def _solve(curve: Callable[[Array], tuple[Array, Array, Array]], x: Array) -> Array:
     """Halley's method; `curve` gives a value and its first two derivatives."""
     for _ in range(_STEPS):
-        value, slope, bend = curve(arms.once(x))
+        value, slope, bend = curve(x)
         x = x - value * slope / (slope * slope - value * bend / 2)
     return x

@@ -52,16 +52,16 @@ def _centred(a: Array, b: Array, tail: ArrayLike) -> Array:
     tail = jnp.asarray(tail, float)
     lower = tail > 0.5
     tail = jnp.minimum(tail, 1 - tail)
-    a, b = arms.once((jnp.where(lower, b, a), jnp.where(lower, a, b)))
-    z, size = arms.once(normal(tail)), a * (b / (a + b))
+    a, b = jnp.where(lower, b, a), jnp.where(lower, a, b)
+    z, size = normal(tail), a * (b / (a + b))
     # The density of u is exp(-divergence(u)) times its peak.
     log_peak = jnp.log(size / (2 * math.pi)) / 2 + _stirling(a + b) - _stirling(a) - _stirling(b)
-    log_peak, log_tail = arms.once((log_peak, jnp.log(tail)))
+    log_tail = jnp.log(tail)
     unit = lax.rsqrt(jnp.maximum(size, 1))
 
     def refine(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         u, pending, count = carry
-        step = arms.once(jnp.where(pending, _halley_step(a, b, u, log_peak, log_tail), 0))
+        step = jnp.where(pending, _halley_step(a, b, u, log_peak, log_tail), 0)
         return u + step, abs(step) > _SETTLED * unit + 1e-5 * abs(u), count + 1
 
     rough = (size < _ASYMPTOTIC * jnp.maximum(z * z, 1)) | (z > _REACH)
@@ -85,7 +85,7 @@ def _halley_step(a: Array, b: Array, u: Array, log_peak: Array, log_tail: Array)
     small, large, v = jnp.minimum(a, b), jnp.maximum(a, b), jnp.where(a <= b, u, -u)
     total, capped = a + b, jnp.minimum(v, 60)
     share = small / total
-    ratio, growth = arms.once((jnp.exp(capped), jnp.expm1(capped)))
+    ratio, growth = jnp.exp(capped), jnp.expm1(capped)
     divergence = total * (jnp.log1p(share * growth) + (v - capped)) - small * v
     scale = 1 / (1 + share * growth)
     x, y = share * ratio * scale, large / total * scale
@@ -94,15 +94,12 @@ def _halley_step(a: Array, b: Array, u: Array, log_peak: Array, log_tail: Array)
     # The fraction converges for the tail that lies away from the centre.
     below = excess < y - x
     fraction = _fraction(
-        *arms.once(
-            (
-                jnp.where(below, small, large),
-                jnp.where(below, large, small),
-                jnp.where(below, x, y),
-                jnp.where(below, -excess, excess),
-            )
-        )
+        jnp.where(below, small, large),
+        jnp.where(below, large, small),
+        jnp.where(below, x, y),
+        jnp.where(below, -excess, excess),
     )
+    # Stored: in one fusion, this long chain of divisions runs at half the speed on a CPU.
     fraction, log_density = arms.once((fraction, log_peak - divergence))
     direct, density = below != (a <= b), jnp.exp(log_density)
     rest = jnp.maximum(1 - density / fraction, 1e-7)

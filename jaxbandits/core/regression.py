@@ -101,11 +101,11 @@ class Regression(NamedTuple):
         for block, whitened, variance, own_gain in zip(self.factor, *seen[1:], strict=True):
             inflation = inflation + weight * variance
             after = lax.rsqrt(inflation)
-            share = arms.once(after / (before + after))
-            row = arms.once(_padded_sum(gain, own_gain * share) * (before * after * weight))
+            share = after / (before + after)
+            row = _padded_sum(gain, own_gain * share) * (before * after * weight)
             factor.append(_add(block, model, -whitened[:, None] * row[None]))
             gain, before = _padded_sum(gain, own_gain), after
-        return Regression(_add(self.weights, model, gain * arms.once(shift)), tuple(factor))
+        return Regression(_add(self.weights, model, gain * shift), tuple(factor))
 
     def observe(
         self, model: Array, x: Array, y: Array, weight: ArrayLike = 1.0

@@ -60,7 +60,7 @@ class Ring:
         return cls(jnp.zeros((capacity, bool(bits) + words), dtype), parts, structure)
 
     def read(self, slot: Array) -> PyTree:
-        # Stored, so that no later reader keeps the buffer from being written in place.
+        # Stored, or a later reader would make `rollout` copy the whole buffer at each write.
         row, leaves = arms.once(arms.take(self.rows, slot)), []
         shift, start = 0, int(any(part.bits is not None for part in self.parts))
         for part in self.parts:

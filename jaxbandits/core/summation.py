@@ -33,7 +33,7 @@ class Sum(NamedTuple):
         return Sum(value, owed - (value - self.value))
 
     def plus_at(self, arm: Array, term: ArrayLike) -> "Sum":
-        new = arms.once(self.take(arm).plus(term))
+        new = self.take(arm).plus(term)
         return Sum(*(arms.put(whole, arm, part) for whole, part in zip(self, new, strict=True)))
 
     def take(self, arm: Array) -> "Sum":

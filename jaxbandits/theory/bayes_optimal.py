@@ -46,7 +46,7 @@ class BayesOptimalTable(Component):
         places = numbers = jnp.arange(len(pulls))
         if self.symmetric:
             earlier = (pulls[None] == pulls[:, None]) & (numbers[None] < numbers[:, None])
-            places = arm_ops.once(jnp.sum((pulls[None] > pulls[:, None]) | earlier, 1))
+            places = jnp.sum((pulls[None] > pulls[:, None]) | earlier, 1)
         so_far = rank = inside = jnp.int32(0)
         for place, binomials in enumerate(self.binomials):
             count, won = (jnp.sum(jnp.where(places == place, x, 0)) for x in (pulls, successes))
