@@ -28,4 +28,4 @@ class Beta(StationaryBandit):
 
     def reward(self, mean: Array, arm: Array, rng: Rng) -> Array:
         weight = arms.take(self.concentration, arm)
-        return rng.beta(*arms.once((weight * mean, weight * (1 - mean))))
+        return rng.beta(weight * mean, weight * (1 - mean))

@@ -67,8 +67,8 @@ class Categorical(NamedArms):
             return Odds(self.probabilities, self.fixed_gaps)
         assert self.arms is not None
         probabilities = self.probabilities.draw(rng, (self.arms, len(self.values)))
-        means = arms.once(jnp.sum(probabilities * (self.values - self.values.min())[None], 1))
-        return Odds(probabilities, jnp.max(means) - means)
+        means = jnp.sum(probabilities * (self.values - self.values.min())[None], 1)
+        return Odds(probabilities, arms.shortfalls(means))
 
     def expected_rewards(self, state: Odds) -> Array:
         return jnp.sum(state.probabilities * self.values[None], 1)

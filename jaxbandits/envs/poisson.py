@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.core import arms, samplers
+from jaxbandits.core import samplers
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.stationary import StationaryBandit
@@ -30,11 +30,8 @@ class Poisson(StationaryBandit):
         return Spec(self.size, "poisson")
 
     def reward(self, mean: Array, arm: Array, rng: Rng) -> Array:
-        mean = arms.once(mean)
-        small = _by_inversion(jnp.minimum(mean, _LARGE), arms.once(rng.uniform()))
-        return lax.cond(
-            mean >= _LARGE, lambda: _by_expansion(mean, arms.once(rng.normal())), lambda: small
-        )
+        small = _by_inversion(jnp.minimum(mean, _LARGE), rng.uniform())
+        return lax.cond(mean >= _LARGE, lambda: _by_expansion(mean, rng.normal()), lambda: small)
 
 
 def _by_inversion(mean: Array, tail: Array) -> Array:

@@ -5,7 +5,6 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple, Self, cast
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -99,8 +98,8 @@ class StationaryBandit(NamedArms):
     def init(self, rng: Rng) -> Problem:
         if not isinstance(self.means, Distribution):
             return Problem(self.means, self.fixed_gaps)
-        means = arm_ops.once(self.draw_means(self.means, rng, (self.size,)))
-        return Problem(means, jnp.max(means) - means)
+        means = self.draw_means(self.means, rng, (self.size,))
+        return Problem(means, arm_ops.shortfalls(means))
 
     def expected_rewards(self, state: Problem) -> Array:
         return state.means

@@ -80,13 +80,12 @@ class Replaced(Wrapper):
     def step(self, state: Wrapped, action: Array, rng: Rng) -> tuple[Wrapped, Array]:
         (problem, own), reward = super().step(state, action, rng)
         rng, count = rng.fork("replace"), len(problem.means)
-        arm = arms.once(jnp.where(rng.uniform() < self.probability, rng.integer(count), count))
+        arm = jnp.where(rng.uniform() < self.probability, rng.integer(count), count)
         env = cast(StationaryBandit, self.env)
         prior = jax.tree.map(lambda values: arms.take(values, arm), env.means)
-        means = arms.put(problem.means, arm, arms.once(env.draw_means(prior, rng.fork("mean"), ())))
+        means = arms.put(problem.means, arm, env.draw_means(prior, rng.fork("mean"), ()))
         return Wrapped(_problem(means), jax.tree.map(lambda n: arms.add(n, arm, 1), own)), reward
 
 
 def _problem(means: Array) -> Problem:
-    means = arms.once(means)
-    return Problem(means, jnp.max(means) - means)
+    return Problem(means, arms.shortfalls(means))

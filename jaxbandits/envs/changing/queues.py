@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbandits.core import arms
 from jaxbandits.core.environment import Update
 from jaxbandits.core.fields import Integer, PyTree, static
 from jaxbandits.core.random import Rng
@@ -103,7 +102,7 @@ class Queue(Wrapper):
     ) -> tuple[Wrapped, PyTree]:
         (inner, own), feedback, count = self._intercept(state, feedback, rng)
         leaves, structure = jax.tree.flatten(feedback)
-        done = arms.once(own.done + 1)
+        done = own.done + 1
         pairs = zip(leaves, jax.eval_shape(own.parcels.read, done)[1], strict=True)
         record = [None if room is None else leaf for leaf, room in pairs]
         parcels = own.parcels.write(self.slot(done), (None if count is None else count > 0, record))
@@ -163,14 +162,14 @@ class Calendar(Queue):
         for number, stage in enumerate(self.stages):
             more = stage.extend(now + wait, rng.fork(f"delay {number}"))
             wait += jnp.minimum(more, self.longest - wait).astype(jnp.int32)
-        today, due = self.slot(now), arms.once(self.slot(now + wait))
+        today, due = self.slot(now), self.slot(now + wait)
         first, last = self.capacity, 2 * self.capacity
 
         # Cleared a step late: XLA would copy the ring to write it while the loop below reads it.
         yesterday = self.slot(now - 1)
         lists = own.lists.write(first + yesterday, 0).write(last + yesterday, 0).write(today, 0)
         tail = lists.read(last + due)
-        link = arms.once(jnp.where(tail == 0, first + due, self.slot(tail)))
+        link = jnp.where(tail == 0, first + due, self.slot(tail))
         lists = lists.write(link, now).write(last + due, now)
         _, beliefs = lax.while_loop(
             lambda carry: carry[0] > 0,

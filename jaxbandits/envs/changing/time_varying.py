@@ -67,13 +67,13 @@ class TimeVarying(NamedArms):
 
     def expected_rewards(self, state: Array) -> Array:
         if not callable(self.means):
-            return arms.once(arms.take(self.means, state % len(self.means)))
+            return arms.take(self.means, state % len(self.means))
         means = self._evaluate(state)
-        return arms.once(jnp.where(self._allows(means), means, jnp.nan))
+        return jnp.where(self._allows(means), means, jnp.nan)
 
     def gaps(self, state: Array) -> Array:
         means = self.expected_rewards(state)
-        return jnp.where(jnp.isnan(means).any(), jnp.nan, jnp.max(means) - means)
+        return jnp.where(jnp.isnan(means).any(), jnp.nan, arms.shortfalls(means))
 
     def step(self, state: Array, action: Array, rng: Rng) -> tuple[Array, Array]:
         mean = arms.take(self.expected_rewards(state), action)

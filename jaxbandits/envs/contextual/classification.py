@@ -156,7 +156,7 @@ class Classification(Labelled):
         return self._draw_row(rng), arms.take(entry(self.rewards), outcome)
 
     def _draw_row(self, rng: Rng) -> Row:
-        row = arms.once(rng.fork("row").integer(len(self.features)))
+        row = rng.fork("row").integer(len(self.features))
         return Row(arms.take(self.features, row), arms.take(self.classes, row).astype(jnp.int32))
 
 

@@ -113,13 +113,13 @@ class Contexts(Environment):
     def _draw_context(self, rng: Rng) -> Array:
         rng = rng.fork("context")
         if self.probabilities is None:
-            return arms.once(rng.integer(len(self.members.places)))
-        return arms.once(arms.choose(self.probabilities, rng))
+            return rng.integer(len(self.members.places))
+        return arms.choose(self.probabilities, rng)
 
     def _place(self, state: Visit) -> Any:
         if len(self.members.kinds) == 1:
             return 0, state.context
-        return arms.once(arms.take(self.members.places, state.context))
+        return arms.take(self.members.places, state.context)
 
     def _shown(self, state: Visit) -> list[tuple[Environment, PyTree, Array]]:
         """For each kind: a member, its state, and its row, which is out of range unless shown."""

@@ -141,7 +141,7 @@ class InnerProduct(Labelled):
             return _draw(self.features, rng, self.shape)
         if self.features.shape == self.shape:
             return self.features
-        return arm_ops.take(self.features, arm_ops.once(rng.integer(len(self.features))))
+        return arm_ops.take(self.features, rng.integer(len(self.features)))
 
 
 class Linear(InnerProduct):
@@ -185,4 +185,4 @@ class Logistic(InnerProduct):
 def _draw(prior: Distribution, rng: Rng, shape: tuple[int, ...]) -> Array:
     # A prior's parameters may be one a feature.
     spread = jax.tree.map(lambda x: jnp.broadcast_to(x, shape) if jnp.ndim(x) else x, prior)
-    return arm_ops.once(spread.draw(rng, shape))
+    return spread.draw(rng, shape)

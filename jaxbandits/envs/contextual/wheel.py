@@ -56,8 +56,8 @@ class Wheel(Environment):
 
     def init(self, rng: Rng) -> Array:
         radius = jnp.sqrt(rng.fork("radius").uniform())
-        direction = arms.once(rng.fork("direction").normal(2))
-        return arms.once(direction * (radius / jnp.sqrt(jnp.sum(direction * direction))))
+        direction = rng.fork("direction").normal(2)
+        return direction * (radius / jnp.sqrt(jnp.sum(direction * direction)))
 
     def context(self, state: Array) -> Array:
         return state

@@ -221,7 +221,7 @@ class Replay(Labelled):
         row = self._row(state)
         matches = (arms.take(self.actions, row).astype(jnp.int32) == action) & (state.left > 0)
         kept = rng.uniform() * arms.take(self.propensities, row) <= self.min_propensity
-        used, reward = arms.once(matches & kept), arms.take(self.rewards, row)
+        used, reward = matches & kept, arms.take(self.rewards, row)
         back = state.place - (self.rows - state.stride)
         after = Cursor(state.left - 1, jnp.where(back < 0, back + self.rows, back), state.stride)
         return after, jnp.where(used, reward, jnp.nan)
