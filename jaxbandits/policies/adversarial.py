@@ -71,11 +71,8 @@ class Exp3(ImportanceWeighted):
 
     def update(self, state: Mixture, feedback: Feedback, rng: Rng) -> Mixture:
         estimate = self.rescaled(feedback.reward) / feedback.note
-        gains, floor = (
-            arms.once(state.gains.plus_at(feedback.action, estimate)),
-            self.gamma / self.spec.arms,
-        )
-        weights = selection.probabilities(arms.once(floor * below_top(gains)))
+        gains, floor = state.gains.plus_at(feedback.action, estimate), self.gamma / self.spec.arms
+        weights = selection.probabilities(floor * below_top(gains))
         return Mixture(gains, (1 - self.gamma) * weights + floor, state.t + 1)
 
 
@@ -110,8 +107,8 @@ class TsallisINF(ImportanceWeighted):
         if likely is not None:
             baseline = jnp.where(likely, 0.5, 0)
             gains, loss = gains.plus(-baseline), loss - arms.take(baseline, arm)
-        gains = arms.once(gains.plus_at(arm, -loss / probability))
-        behind = arms.once(-self._eta(state.t + 1) / 2 * below_top(gains))
+        gains = gains.plus_at(arm, -loss / probability)
+        behind = -self._eta(state.t + 1) / 2 * below_top(gains)
         return Mixture(gains, tsallis_weights(behind), state.t + 1)
 
     def _eta(self, seen: Array) -> Array:
@@ -120,11 +117,11 @@ class TsallisINF(ImportanceWeighted):
 
 def tsallis_weights(behind: Array) -> Array:
     """(behind + x)^-2, for the x that makes these sum to 1."""
-    behind, x = arms.once(behind - jnp.min(behind)), jnp.ones(())
+    behind, x = behind - jnp.min(behind), jnp.ones(())
     for _ in range(_NEWTON_STEPS):
         # Newton's method on sum^(-1/2), which is concave in x and nearly straight.
-        inverse = arms.once(1 / (behind + x))
+        inverse = 1 / (behind + x)
         total = jnp.sum(inverse**2)
-        x = arms.once(x + total * (jnp.sqrt(total) - 1) / jnp.sum(inverse**3))
-    weights = arms.once((behind + x) ** -2)
+        x = x + total * (jnp.sqrt(total) - 1) / jnp.sum(inverse**3)
+    weights = (behind + x) ** -2
     return weights / jnp.sum(weights)

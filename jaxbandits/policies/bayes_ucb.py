@@ -47,7 +47,7 @@ class BayesUCB(CountsFeedback, BayesianPolicy):
         tail = self.tail
         if tail is None:
             caution = jnp.maximum(jnp.log(self.spec.horizon), 1) ** self.c
-            tail = arms.once(jnp.maximum(1 / (caution * (state.extra + 1)), _SMALLEST_TAIL))
+            tail = jnp.maximum(1 / (caution * (state.extra + 1)), _SMALLEST_TAIL)
         # A tail of 1 is the bottom of the support, where all arms tie.
         scores = self.model.quantile_scores(state.inner, jnp.where(tail < 1, tail, 0.5))
         return arms.argmax(jnp.where(tail < 1, scores, 0), rng)

@@ -44,5 +44,5 @@ class ExploreThenCommit(Policy):
 
     def update(self, state: Extended, feedback: Feedback, rng: Rng) -> Extended:
         tally, arm = state.inner, feedback.action
-        arm = arms.once(jnp.where(arms.take(tally.counts, arm) < self.rounds, arm, self.spec.arms))
+        arm = jnp.where(arms.take(tally.counts, arm) < self.rounds, arm, self.spec.arms)
         return state._replace(inner=tally.add(arm, feedback.reward, self.spec))

@@ -49,7 +49,7 @@ class BootstrapThompson(Policy):
         return Replicates(jnp.zeros(shape, jnp.int32), Sum.zeros(shape))
 
     def select(self, state: Replicates, context: PyTree, rng: Rng) -> Array:
-        chosen = arms.once(rng.fork("replicate").integer(self.replicates, self.spec.arms))
+        chosen = rng.fork("replicate").integer(self.replicates, self.spec.arms)
         count, total = (
             jnp.take_along_axis(table, chosen[:, None], 1, mode="promise_in_bounds")[:, 0]
             for table in (state.counts, state.sums.value)
@@ -58,7 +58,7 @@ class BootstrapThompson(Policy):
 
     def update(self, state: Replicates, feedback: Feedback, rng: Rng) -> Replicates:
         low, high = self.spec.reward_range
-        kept = arms.once(rng.integer(2, self.replicates))
+        kept = rng.integer(2, self.replicates)
         return Replicates(
             arms.add(state.counts, feedback.action, kept),
             state.sums.plus_at(feedback.action, kept * ((feedback.reward - low) / (high - low))),
@@ -95,7 +95,7 @@ class EnsembleSampling(BayesianPolicy):
         return Extended(super().init(rng), totals)
 
     def select(self, state: Extended, context: PyTree, rng: Rng) -> Array:
-        chosen = arms.once(rng.fork("model").integer(self.models))
+        chosen = rng.fork("model").integer(self.models)
         total = lax.dynamic_index_in_dim(
             state.extra, chosen, 1, False, allow_negative_indices=False
         )
@@ -106,5 +106,5 @@ class EnsembleSampling(BayesianPolicy):
         return arms.argmax(jnp.where(std < jnp.inf, mean + std * z, jnp.inf), rng)
 
     def update(self, state: Extended, feedback: Feedback, rng: Rng) -> Extended:
-        totals = arms.add(state.extra, feedback.action, arms.once(rng.normal(self.models)))
+        totals = arms.add(state.extra, feedback.action, rng.normal(self.models))
         return Extended(super().update(state.inner, feedback, rng), totals)

@@ -79,8 +79,8 @@ class Gittins(BayesianPolicy):
             pulls = won + arms.take(belief.failures, arm)
         else:
             won, pulls = jnp.int32(0), arms.take(belief.counts, arm)
-        bonus = self._bonus(arms.take(self.bonuses.table_of, arm), *arms.once((pulls, won)))
-        return Extended(belief, arms.put(state.extra, arm, arms.once(bonus)))
+        bonus = self._bonus(arms.take(self.bonuses.table_of, arm), pulls, won)
+        return Extended(belief, arms.put(state.extra, arm, bonus))
 
     def _bonus(self, table: Array, pulls: Array, won: Array) -> Array:
         tables, decay, _ = self.bonuses

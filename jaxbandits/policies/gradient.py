@@ -82,14 +82,14 @@ class GradientBandit(Policy):
         advantage, rewards, units = feedback.reward, state.rewards, state.units
         if rewards is not None:
             above = (feedback.reward - rewards.origin) - rewards.relative_mean[0]
-            advantage = arms.once(jnp.where(rewards.t == 0, 0, above))
+            advantage = jnp.where(rewards.t == 0, 0, above)
             rewards = rewards.add(jnp.int32(0), feedback.reward, self.spec)
         if units is not None:
             units = units.add(feedback.reward)
-            advantage = arms.once(in_units(advantage, self._unit(units)))
+            advantage = in_units(advantage, self._unit(units))
         descent = advantage * arms.add(feedback.note, feedback.action, -1)
         step, optimizer = self._optimizer().update(descent, state.optimizer, state.logits.value)
-        logits = arms.once(state.logits.plus(step))
+        logits = state.logits.plus(step)
         return Preferences(logits, selection.probabilities(logits.value), rewards, optimizer, units)
 
     def _unit(self, units: RewardUnits) -> Array:

@@ -49,7 +49,7 @@ class EpsilonGreedy(ValuePolicy):
         return selection.epsilon_greedy(values, self.epsilon, rng)
 
     def probabilities(self, state: PyTree, context: PyTree) -> Array:
-        values = arms.once(self.values(state))
+        values = arms.once(self.values(state))  # Stored: they are compared with their maximum.
         greedy = values == jnp.max(values)
         return self.epsilon / len(values) + (1 - self.epsilon) * greedy / jnp.sum(greedy)
 

@@ -51,7 +51,7 @@ class IDS(BayesianPolicy):
     def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
         # An improper posterior draws infinity, and its arm goes first.
         improper = self.model.scores(state, rng) == jnp.inf
-        action = least_ratio(*arms.once(self.regrets_and_gains(state, rng)), rng.again())
+        action = least_ratio(*self.regrets_and_gains(state, rng), rng.again())
         return jnp.where(improper.any(), arms.argmax(improper, rng), action)
 
     def regrets_and_gains(self, state: PyTree, rng: Rng) -> tuple[Array, Array]:
@@ -60,15 +60,15 @@ class IDS(BayesianPolicy):
 
         def draw(number: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
             wins, totals, regrets = carry
-            fresh = arms.once(rng.fold(number))
-            means = arms.once(self.model.relative_sample(state, fresh))
-            best = arms.once(arms.argmax(means, fresh))
-            shortfalls = jnp.max(means) - means
+            fresh = rng.fold(number)
+            means = self.model.relative_sample(state, fresh)
+            best = arms.argmax(means, fresh)
+            shortfalls = arms.shortfalls(means)
             return arms.add(wins, best, 1), arms.add(totals, best, means), regrets + shortfalls
 
         empty = jnp.zeros(count), jnp.zeros((count, count)), jnp.zeros(count)
         wins, totals, regrets = lax.fori_loop(0, self.samples, draw, empty)
-        means = arms.once(jnp.sum(totals, 0) / self.samples)[None]
+        means = (jnp.sum(totals, 0) / self.samples)[None]
         given_best = totals / jnp.maximum(wins, 1)[:, None]  # [best arm, arm]
         if self.information == "variance":
             surprise = (given_best - means) ** 2
@@ -85,13 +85,13 @@ def least_ratio(regrets: Array, gains: Array, rng: Rng) -> Array:
     more_regret, more_gain = regrets[:, None] - base_regret, gains[:, None] - base_gain
     # The row's arm gets the share at which the ratio is stationary. The diagonal holds pure arms.
     share = base_regret / more_regret - 2 * base_gain / more_gain
-    share = arms.once(jnp.where(share > 0, jnp.minimum(share, 1), 0))
+    share = jnp.where(share > 0, jnp.minimum(share, 1), 0)
     regret, gain = base_regret + share * more_regret, base_gain + share * more_gain
     ratio = jnp.where(regret == 0, 0, regret * (regret / gain))
     # A pure arm is counted on the diagonal only, so that ties between arms are even.
     counted = ((share > 0) & (share < 1)) | jnp.eye(len(regrets), dtype=bool)
     scores = jnp.where(counted, -jnp.minimum(ratio, jnp.finfo(ratio.dtype).max), -jnp.inf)
-    pair = arms.once(arms.argmax(scores.ravel(), rng))
+    pair = arms.argmax(scores.ravel(), rng)
     row, column = jnp.divmod(pair, len(regrets))
     action = jnp.where(rng.uniform() < arms.take(share.ravel(), pair), row, column)
     return jnp.where(row < len(regrets), action, row)

@@ -79,11 +79,11 @@ class KLUCB(DivergencePolicy, IndexPolicy):
 
     def index(self, stats: ArmStats) -> Array:
         means, log_t = self.rescaled(stats.relative_mean, stats.mean), jnp.log(stats.t)
-        total = arms.once(log_t + self.c * jnp.log(jnp.maximum(log_t, 1)))
+        total = log_t + self.c * jnp.log(jnp.maximum(log_t, 1))
         if self.family == "gaussian":
             return means + self.noise_std * jnp.sqrt(2 * total) * lax.rsqrt(stats.count)
         upper = getattr(divergences, f"{self.family}_upper")
-        return upper(*arms.once((means, total / stats.count)))
+        return upper(means, total / stats.count)
 
 
 class Terms(NamedTuple):
@@ -109,7 +109,7 @@ class IMED(DivergencePolicy):
 
     def select(self, state: Extended, context: PyTree, rng: Rng) -> Array:
         tally, (means, entropies, log_counts) = state
-        best = arms.once(jnp.max(means))  # an untried arm's is false, but then no index is used
+        best = jnp.max(means)  # an untried arm's is false, but then no index is used
         if self.family == "gaussian":
             divergence = jnp.where(means < best, (best - means) ** 2 * (0.5 / self.noise_std**2), 0)
         else:
@@ -119,14 +119,13 @@ class IMED(DivergencePolicy):
 
     def update(self, state: Extended, feedback: Feedback, rng: Rng) -> Extended:
         arm = feedback.action
-        tally = arms.once(state.inner.add(arm, feedback.reward, self.spec))
+        tally = state.inner.add(arm, feedback.reward, self.spec)
         count, total = (arms.take(x, arm) for x in (tally.sizes, tally.relative_total))
-        count = arms.once(count)
-        mean = arms.once(self.rescaled(total / count, tally.origin + total / count))
+        mean = self.rescaled(total / count, tally.origin + total / count)
         old = state.extra
         entropies = old.entropies
         if self.family != "gaussian":
             entropy = divergences.cross_entropy(str(self.family), mean, mean)
-            entropies = arms.put(entropies, arm, arms.once(entropy))
-        log_counts = arms.put(old.log_counts, arm, arms.once(jnp.log(count)))
+            entropies = arms.put(entropies, arm, entropy)
+        log_counts = arms.put(old.log_counts, arm, jnp.log(count))
         return Extended(tally, Terms(arms.put(old.means, arm, mean), entropies, log_counts))

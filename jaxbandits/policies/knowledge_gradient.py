@@ -46,19 +46,20 @@ class KnowledgeGradient(CountsFeedback, BayesianPolicy):
         model: PyTree = self.model
         if isinstance(model, priors.Beta):
             a, b = model.posterior(state.inner)
-            mean = arms.once(a / (a + b))
+            mean = a / (a + b)
             return arms.argmax(mean + future * _beta_value(mean, a + b), rng)
-        mean, std = arms.once(model.posterior(state.inner))
+        mean, std = model.posterior(state.inner)
         index = mean + future * _normal_value(mean, std, model.noise_std)
         return arms.argmax(jnp.where(std < jnp.inf, index, jnp.inf), rng)
 
 
 def _lead(means: Array) -> Array:
     """Each mean less the highest of the others."""
-    top = arms.once(jnp.max(means))
+    means = arms.once(means)  # Stored: they are compared with their maximum.
+    top = jnp.max(means)
     alone = jnp.sum(means == top) == 1
     second = jnp.where(alone, jnp.max(jnp.where(means == top, -jnp.inf, means)), top)
-    return means - jnp.where(means == top, arms.once(second), top)
+    return means - jnp.where(means == top, second, top)
 
 
 def _beta_value(mean: Array, weight: Array) -> Array:

@@ -18,8 +18,7 @@ def epsilon_greedy(values: Array, epsilon: ArrayLike, rng: Rng) -> Array:
 
 def softmax(values: Array, temperature: ArrayLike, rng: Rng) -> Array:
     """An action with probability in proportion to exp(value / temperature); temperature > 0."""
-    values = arms.once(values)
-    return arms.choose(jnp.exp((values - jnp.max(values)) / temperature), rng)
+    return arms.choose(jnp.exp(-arms.shortfalls(values) / temperature), rng)
 
 
 def gaussian_noise(values: Array, std: ArrayLike, rng: Rng) -> Array:
@@ -29,5 +28,5 @@ def gaussian_noise(values: Array, std: ArrayLike, rng: Rng) -> Array:
 
 def probabilities(logits: Array) -> Array:
     """The softmax of `logits`."""
-    weights = arms.once(jnp.exp(logits - jnp.max(logits)))
-    return weights * arms.once(1 / jnp.sum(weights))
+    weights = jnp.exp(-arms.shortfalls(logits))
+    return weights * (1 / jnp.sum(weights))

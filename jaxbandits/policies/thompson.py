@@ -46,16 +46,16 @@ class TopTwoThompson(BayesianPolicy):
         self.require("redraws", lambda n: n >= 0, "must be at least 0")
 
     def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
-        leader = arms.once(arms.argmax(self.model.scores(state, rng), rng))
+        leader = arms.argmax(self.model.scores(state, rng), rng)
         if self.spec.arms == 1:
             return leader
-        challenged = arms.once(rng.fork("coin").uniform() >= self.beta)
+        challenged = rng.fork("coin").uniform() >= self.beta
 
         def pending(carry: tuple[Array, Array]) -> Array:
             return challenged & (carry[0] == leader) & (carry[1] < self.redraws)
 
         def redraw(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            fresh = arms.once(rng.fold(carry[1]))
+            fresh = rng.fold(carry[1])
             return arms.argmax(self.model.scores(state, fresh), fresh), carry[1] + 1
 
         winner, _ = lax.while_loop(pending, redraw, (leader, jnp.int32(0)))
@@ -63,9 +63,9 @@ class TopTwoThompson(BayesianPolicy):
         return jnp.where(challenged & (winner == leader), rival, winner)
 
     def _likely_rival(self, state: PyTree, leader: Array, rng: Rng) -> Array:
-        centre, scale = arms.once(self.model.posterior_spread(state))
+        centre, scale = self.model.posterior_spread(state)
         spread = jnp.hypot(scale, arms.take(scale, leader))
         lead = arms.take(centre, leader) - centre
         z = jnp.where((spread < jnp.inf) & (lead != 0), lead / spread, 0)
-        logs = arms.once(arms.put(log_ndtr(-jnp.clip(z, -1e9, 1e9)), leader, -jnp.inf))
+        logs = arms.put(log_ndtr(-jnp.clip(z, -1e9, 1e9)), leader, -jnp.inf)
         return selection.softmax(logs, 1.0, rng)

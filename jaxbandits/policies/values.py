@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self, cast
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
@@ -91,7 +90,7 @@ class ValuePolicy(Policy):
 
     def _stepped(self, estimates: Sum, arm: Array, reward: Array) -> Sum:
         estimate = estimates.take(arm)
-        error = arms.once((reward - estimate.value) - estimate.residue)
+        error = (reward - estimate.value) - estimate.residue
         return estimates.plus_at(arm, self.step_size * error)
 
 

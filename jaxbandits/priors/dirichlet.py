@@ -71,10 +71,8 @@ class Dirichlet(Prior):
         below = jnp.max(jnp.where(values <= reward, values, -jnp.inf))
         above = jnp.min(jnp.where(values >= reward, values, jnp.inf))
         rounded = jnp.where(rng.uniform() * (above - below) < reward - below, above, below)
-        outcome = arms.argmax(values == arms.once(rounded), rng)  # a value may be listed twice
-        return arms.add(
-            belief, arm, (jnp.arange(len(values)) == arms.once(outcome)).astype(jnp.int32)
-        )
+        outcome = arms.argmax(values == rounded, rng)  # a value may be listed twice
+        return arms.add(belief, arm, (jnp.arange(len(values)) == outcome).astype(jnp.int32))
 
     def posterior(self, belief: Array) -> Array:
         """The concentration, `[arms, values]`."""

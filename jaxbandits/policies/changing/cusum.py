@@ -68,9 +68,9 @@ class Cusum(Forgetful):
         rise = jnp.where(testing, jnp.maximum(rise + surprise - drift, 0), 0)
         fall = jnp.where(testing, jnp.maximum(fall - surprise - drift, 0), 0)
         reference = jnp.where(testing, reference, total / count.astype(float))
-        restarted = arms.once(jnp.where(jnp.maximum(rise, fall) >= threshold, arm, -1))
+        restarted = jnp.where(jnp.maximum(rise, fall) >= threshold, arm, -1)
         counts, sums = jax.tree.map(lambda x: arms.put(x, restarted, 0), (tally.counts, tally.sums))
-        pairs = zip(state[1:], arms.once((reference, rise, fall)), strict=True)
+        pairs = zip(state[1:], (reference, rise, fall), strict=True)
         return Watch(
             tally._replace(counts=counts, sums=sums), *(arms.put(x, arm, new) for x, new in pairs)
         )

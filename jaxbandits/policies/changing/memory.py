@@ -135,5 +135,5 @@ def _plus_at(sums: Array | Sum, arm: Array, term: Array) -> Array | Sum:
     value, residue = sums.take(arm)
     total = value + term
     part = total - value
-    new = arms.once(Sum(total, residue).plus((value - (total - part)) + (term - part)))
+    new = Sum(total, residue).plus((value - (total - part)) + (term - part))
     return Sum(*(arms.put(whole, arm, own) for whole, own in zip(sums, new, strict=True)))

@@ -166,7 +166,7 @@ class LinearPolicy(FeaturePolicy):
         if isinstance(state, Regression):
             return regression.observe(model, x, feedback.reward)
         y = feedback.reward - state.rewards.origin if self.centred else feedback.reward
-        weight = arms.once(self._weight(state)) if self.weighs else 1.0
+        weight = self._weight(state) if self.weighs else 1.0
         regression, square = regression.observe(model, x, y, weight)
         if state.noise is not None:
             count, mean = state.noise

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxbandits.core import arms
 from jaxbandits.core.fields import Integer, PyTree, Real, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.ring import Ring
@@ -140,10 +139,10 @@ class NeuralPolicy(FeaturePolicy):
         def descend(number: Array, carry: tuple[Network, PyTree]) -> tuple[Network, PyTree]:
             network, optimizer = carry
             slots = rng.fold(number).integer(self.held(learner), self.batch_size)
-            x, actions, rewards = lax.map(learner.examples.read, arms.once(slots))
+            x, actions, rewards = lax.map(learner.examples.read, slots)
             targets = in_units(rewards - learner.rewards.origin, learner.rewards.reach / 2)
             batch = Example(self.standardised(x, learner.standardiser), actions, targets)
-            slope = arms.once(jax.grad(self._loss)(network, batch))
+            slope = jax.grad(self._loss)(network, batch)
             change, optimizer = self._optimizer().update(slope, optimizer, network)
             return optax.apply_updates(network, change), optimizer
 
@@ -214,9 +213,7 @@ class NeuralLinear(NeuralPolicy):
         return Stack(super().init(rng), self.model.init(rng.fork("head")))
 
     def select(self, state: Stack, context: PyTree, rng: Rng) -> Array:
-        represented = arms.once(
-            state.learner.network.represent(self.inputs(state.learner, context))
-        )
+        represented = state.learner.network.represent(self.inputs(state.learner, context))
         return self.model.select(state.head, represented, rng)
 
     def update(self, state: Stack, feedback: Feedback, rng: Rng) -> Stack:
@@ -225,9 +222,7 @@ class NeuralLinear(NeuralPolicy):
 
         def fit(slot: Array, head: PyTree) -> PyTree:
             features, action, reward = learner.examples.read(slot)
-            x = arms.once(
-                learner.network.represent(self.standardised(features, learner.standardiser))
-            )
+            x = learner.network.represent(self.standardised(features, learner.standardiser))
             context = jnp.broadcast_to(x, self.model.shape)
             return self.model.update(head, Feedback(action, reward, context), rng.fold(slot))
 

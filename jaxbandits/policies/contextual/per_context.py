@@ -40,9 +40,9 @@ class PerContext(PolicyWrapper):
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
         context, plain = feedback.context, feedback._replace(context=None, next_context=None)
-        after = arms.once(self.policy.update(_copy(state, context), plain, rng))
+        after = self.policy.update(_copy(state, context), plain, rng)
         return jax.tree.map(lambda whole, part: arms.put(whole, context, part), state, after)
 
 
 def _copy(state: PyTree, context: Array) -> PyTree:
-    return arms.once(jax.tree.map(lambda x: arms.take(x, context), state))
+    return jax.tree.map(lambda x: arms.take(x, context), state)

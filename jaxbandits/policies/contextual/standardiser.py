@@ -5,8 +5,6 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbandits.core import arms
-
 _WARMUP = 16  # contexts; they give a standard deviation to within a fifth
 
 
@@ -40,4 +38,4 @@ class Standardiser(NamedTuple):
         squares = self.squares + jnp.where(early | (self.squares == 0), rise, 0)
         known = (count == _WARMUP) & (squares > 0)
         factor = jnp.where(known, lax.rsqrt(squares / _WARMUP), 0)
-        return arms.once(Standardiser(mean, squares, factor, count))
+        return Standardiser(mean, squares, factor, count)

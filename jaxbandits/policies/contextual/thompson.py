@@ -33,7 +33,7 @@ class SamplingPolicy(LinearPolicy):
         """The best arm for theta ~ Normal(estimate, std^2 A^-1)."""
         fit, x = self.read(state, context)
         if self.shared:
-            noise = dot(x, fit.deviation(jnp.int32(0), arms.once(rng.normal(x.shape[-1]))))
+            noise = dot(x, fit.deviation(jnp.int32(0), rng.normal(x.shape[-1])))
         else:  # Only theta'x matters, and the arms are independent: one normal an arm is exact.
             noise = jnp.sqrt(fit.variances(x)) * rng.normal(self.spec.arms)
         return arms.argmax(fit.means(x) + std * noise, rng)
@@ -153,8 +153,8 @@ class LogisticTS(SamplingPolicy):
         state = self.noticed(state, feedback)
         fit, x = self.read(state, feedback.context)
         seen = fit.project(model, self.of_action(x, feedback.action))
-        score = _mode(*arms.once((seen.mean, seen.variance, y)))
-        fit = fit.absorb(model, seen, *arms.once(_curvature_and_slope(score, y)))
+        score = _mode(seen.mean, seen.variance, y)
+        fit = fit.absorb(model, seen, *_curvature_and_slope(score, y))
         return fit if isinstance(state, Regression) else state._replace(regression=fit)
 
 
@@ -173,7 +173,7 @@ def _mode(mean: Array, variance: Array, y: Array) -> Array:
     def improve(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         count, score, _ = carry
         curvature, slope = _curvature_and_slope(score, y)
-        change = arms.once((mean + variance * slope - score) / (1 + variance * curvature))
+        change = (mean + variance * slope - score) / (1 + variance * curvature)
         return count + 1, score + change, change
 
     def unconverged(carry: tuple[Array, Array, Array]) -> Array:
