@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbandits.core import arms, linalg
+from jaxbandits.core import linalg
 from jaxbandits.core.fields import Real, Reals
 
 T = TypeVar("T")
@@ -25,10 +25,6 @@ _ROUNDINGS = 16
 
 def namespace(*arrays: Any) -> Any:
     return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
-
-
-def stored(array: Reals) -> Reals:
-    return arms.once(array) if isinstance(array, jax.Array) else array
 
 
 def repeat(going: Callable[[T], Any], turn: Callable[[T], T], state: T) -> T:
@@ -51,7 +47,7 @@ def backward(backup: Callable[[Reals, Any], Reals], final: Reals, steps: int) ->
     """Action values `[steps, states, A]`, from `backup(next values, step)`."""
 
     def turn(values: Reals, step: Any) -> tuple[Reals, Reals]:
-        action_values = stored(backup(values, step))
+        action_values = backup(values, step)
         return action_values.max(-1), action_values
 
     if namespace(final) is jnp:
@@ -93,11 +89,11 @@ def converge(
     xp = namespace(values)
 
     def change_of(values: Reals) -> Reals:
-        return stored(stored(backup(values)).max(-1) - values)
+        return backup(values).max(-1) - values
 
     def turn(last: Iterate) -> Iterate:
         values = last.values + damping * last.change
-        values = stored(values - values.max())
+        values = values - values.max()
         return Iterate(values, change_of(values), last.count + 1)
 
     def going(last: Iterate) -> Any:
@@ -115,8 +111,8 @@ def optimistic_expectation(transitions: Reals, radii: Reals, values: Reals) -> R
     """
     xp, order = namespace(transitions, radii, values), np.arange(len(values))
     own, other = values[:, None], values[None]
-    below = stored((other < own) | ((other == own) & (order[None] < order[:, None])))
+    below = (other < own) | ((other == own) & (order[None] < order[:, None]))
     lowest = values.min()
-    rise = stored(values - xp.where(below, other, lowest).max(1))
+    rise = values - xp.where(below, other, lowest).max(1)
     tail = xp.where(below[None, None], 0, transitions[:, :, None]).sum(-1)
-    return lowest + expectation(xp.minimum(stored(tail) + radii[..., None] / 2, 1), rise)
+    return lowest + expectation(xp.minimum(tail + radii[..., None] / 2, 1), rise)

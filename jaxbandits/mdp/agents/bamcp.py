@@ -100,20 +100,20 @@ class BAMCP(LookaheadAgent):
         values, pair = state.rollout_values, (feedback.context.state, feedback.action)
         ahead = _ROLLOUT_DISCOUNT * arms.take(values, (feedback.next_context.state,)).max()
         error = (feedback.reward - self.origin) / self.unit + ahead - arms.take(values, pair)
-        values = arms.add(values, pair, arms.once(_ROLLOUT_STEP_SIZE * error))
+        values = arms.add(values, pair, _ROLLOUT_STEP_SIZE * error)
         return SearchState(self.observe(state.experience, feedback, rng), values)
 
     def search(self, state: SearchState, context: Observation, rng: Rng) -> Array:
         """Each action's mean simulated return, in units of the reward range."""
         spec, experience = self.spec, state.experience
         depth = jnp.clip(spec.horizon - experience.t, 1, self.depth).astype(jnp.int32)
-        expected = arms.once(self.reward_moments(experience)[0])
+        expected = self.reward_moments(experience)[0]
 
         def simulate(number: Array, tree: Tree) -> Tree:
-            own = arms.once(rng.fold(number))
+            own = rng.fold(number)
             known = self.rewards is not None
             rewards = self.rewards if known else self.sample_rewards(experience, own)[..., None]
-            draw = arms.once(SampledMDP(self.sample_transitions(experience, own), rewards))
+            draw = SampledMDP(self.sample_transitions(experience, own), rewards)
 
             def descend(level: Array, walk: Simulation) -> Simulation:
                 here, step = own.at(level).fork("walk"), (context.step + level) % spec.steps
@@ -126,7 +126,7 @@ class BAMCP(LookaheadAgent):
                 child = arms.take(walk.children, edge)
                 fresh = number + 1  # its first visit comes next, and it then has no children
                 grows = inside & (child == 0) & (walk.node != fresh)
-                child = arms.once(jnp.where(grows, fresh, child))
+                child = jnp.where(grows, fresh, child)
                 return Simulation(
                     arms.put(walk.children, edge, child),
                     jnp.where(inside & (child > 0), child, len(tree.visits)),
@@ -165,22 +165,22 @@ class BAMCP(LookaheadAgent):
         upper = jnp.where(visits == 0, jnp.inf, means + bonus)
         rolling = jnp.where(rng.fork("rollout").uniform() < _ROLLOUT_EPSILON, 0, rollout_values)
         scores = jnp.where(node < len(tree.visits), upper, rolling)
-        return arms.once(arms.argmax(scores, rng))
+        return arms.argmax(scores, rng)
 
     def _move(
         self, draw: SampledMDP, expected: Array, step: Array, pair: arms.Index, rng: Rng
     ) -> tuple[Array, Array, Array]:
         """The next position, the number of what the agent would observe, and the mean reward."""
         spec = self.spec
-        position = outcome = arms.once(arms.choose(arms.take(draw.transitions, pair), rng))
-        reward = arms.once(arms.take(draw.rewards, (*pair, position)))
+        position = outcome = arms.choose(arms.take(draw.transitions, pair), rng)
+        reward = arms.take(draw.rewards, (*pair, position))
         if spec.episode_length is not None:
             over, start = step == spec.steps - 1, arms.choose(spec.start, rng.fork("start"))
             position = jnp.where(over, start, position)
             outcome = outcome * self._restarts + jnp.where(over, start, 0) % self._restarts
         if self.rewards is None:
             outcome = 2 * outcome + self._is_high(reward, expected, pair, rng.fork("reward"))
-        return *arms.once((position, outcome)), reward
+        return position, outcome, reward
 
     def _is_high(self, mean: Array, expected: Array, pair: arms.Index, rng: Rng) -> Array:
         """Whether a simulated reward is a success, or under a Normal prior beats its mean."""
@@ -195,9 +195,9 @@ class BAMCP(LookaheadAgent):
         def credit(back: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             visits, means, later = carry
             node, action, reward = (arms.take(log, depth - 1 - back) for log in walk[3:])
-            edge, total = (node, action), arms.once(reward + self.discount * later)
+            edge, total = (node, action), reward + self.discount * later
             count, mean = arms.take(visits, edge) + 1, arms.take(means, edge)
-            mean = arms.once(mean + (total - mean) / count)
+            mean = mean + (total - mean) / count
             return arms.put(visits, edge, count), arms.put(means, edge, mean), total
 
         first = (tree.visits, tree.means, jnp.zeros(()))

@@ -7,7 +7,6 @@ from jax import Array
 from jax.scipy.special import ndtri
 
 from jaxbandits import priors
-from jaxbandits.core import arms
 from jaxbandits.core.fields import Integer, Real, Reals, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.mdp import bellman
@@ -48,7 +47,7 @@ class MeanModelAgent(BayesianAgent, PlanningAgent):
 
     def mean_model(self, experience: Experience) -> MeanModel:
         concentrations = self.concentrations(experience)
-        total = arms.once(concentrations.sum(-1))
+        total = concentrations.sum(-1)
         mean, std = self.reward_moments(experience)
         return MeanModel(concentrations / total[..., None], mean, 1 + total, std)
 
@@ -92,7 +91,7 @@ class BayesUCB(MeanModelAgent):
 
     def backup(self, model: tuple[MeanModel, Array], ahead: Array, left: Array | None) -> Array:
         mean, z = model
-        expected = arms.once(bellman.expectation(mean.transitions, ahead))
+        expected = bellman.expectation(mean.transitions, ahead)
         deviations = ahead[None, None] - expected[..., None]
         variance = (mean.transitions * deviations**2).sum(-1) / mean.weight
         joint = expected + z * jnp.sqrt(mean.reward_std**2 + variance)

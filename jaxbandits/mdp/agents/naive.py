@@ -100,7 +100,7 @@ class Sarsa(DitheringAgent):
 
     def update(self, state: Commitment, feedback: Feedback, rng: Rng) -> Commitment:
         row = self.next_row(feedback)
-        action = arms.once(self.choose(state.table, row, rng).astype(jnp.int32))
+        action = self.choose(state.table, row, rng).astype(jnp.int32)
         target = self.target(feedback, arms.take(state.table.values, (*row, action)))
         table = self.learn(state.table, (*self.row(feedback.context), feedback.action), target)
         after = feedback.next_context
@@ -150,7 +150,7 @@ class MonteCarlo(DitheringAgent):
         def credit(back: Array, carry: tuple[QTable, Array]) -> tuple[QTable, Array]:
             (table, later), step = carry, jnp.int32(steps - 1) - back
             visited, action, reward = (arms.take(log, step) for log in history)
-            total = arms.once(reward + self.discount * later)
+            total = reward + self.discount * later
             entry = (*self.row(Observation(visited, step, visited)), action)
             return self.learn(table, entry, total), total
 

@@ -54,7 +54,7 @@ class RMax(VisitTimed):
     def observe(self, experience: Experience, feedback: Feedback, rng: Rng) -> Experience:
         visits = arms.take(experience.rewards.counts, self.pair_of(feedback))
         nowhere = self.spec.states * self.spec.arms  # a write out of range changes nothing
-        action = arms.once(jnp.where(visits < self.threshold, feedback.action, nowhere))
+        action = jnp.where(visits < self.threshold, feedback.action, nowhere)
         return super().observe(experience, feedback._replace(action=action), rng)
 
     def is_due(self, state: Knowledge, feedback: Feedback) -> Array:

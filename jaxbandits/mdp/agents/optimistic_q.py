@@ -60,7 +60,7 @@ class QPlusU(ValueAgent):
     def select(self, state: QTable, context: Observation, rng: Rng) -> Array:
         assert state.counts is not None
         values, counts = (arms.take(x, self.row(context)) for x in (state.values, state.counts))
-        sizes = arms.once(counts.astype(float))
+        sizes = counts.astype(float)
         bonus = self.c * jnp.sqrt(jnp.log(jnp.maximum(sizes.sum(), 1))) * lax.rsqrt(sizes)
         return arms.argmax(jnp.where(counts == 0, jnp.inf, values - values.max() + bonus), rng)
 
@@ -129,7 +129,6 @@ class UCBQLearning(Agent):
         n = old.counts.astype(float) + 1
         rate = (steps + 1) / (steps + n)
         ahead = jnp.where(after.step == 0, 0, jnp.minimum(self._row(state, after).max(), steps))
-        ahead = arms.once(ahead)
         log = jnp.log(pairs * spec.horizon / self.delta)
         bonus = self.bonus_scale * jnp.sqrt(steps * (steps**2 + self.noise) * log / n)
 
@@ -144,8 +143,8 @@ class UCBQLearning(Agent):
             new = new._replace(mean=old.mean.plus(surprise / n), squares=squares, width=width)
 
         target = (feedback.reward - self.low) / self.span + ahead + bonus
-        change = arms.once(rate * (target - old.values.value - old.values.residue))
-        new = arms.once(new._replace(values=old.values.plus(change)))
+        change = rate * (target - old.values.value - old.values.residue)
+        new = new._replace(values=old.values.plus(change))
         return jax.tree.map(lambda column, x: arms.put(column, entry, x), state, new)
 
     def _row(self, state: Bounds, seen: Observation) -> Array:

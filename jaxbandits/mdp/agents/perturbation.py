@@ -90,7 +90,7 @@ class ParameterPerturbation(Agent):
         return Attempt(search, jnp.where(over, 0, total))
 
     def _judge(self, search: Search, total: Array, rng: Rng) -> Search:
-        lead = arms.once(jnp.where(search.started, total - search.baseline, 0))
+        lead = jnp.where(search.started, total - search.baseline, 0)
         baseline = total - (1 - self.forgetting) * lead
         spread = search.spread + self.forgetting * (lead**2 - search.spread)
         parameters, optimizer = search.parameters, search.optimizer
@@ -98,7 +98,7 @@ class ParameterPerturbation(Agent):
             parameters = jnp.where(lead >= 0, parameters + self.std * search.noise, parameters)
             baseline = jnp.maximum(baseline, total)
         else:
-            weight = arms.once(jnp.where(spread > 0, lead * lax.rsqrt(spread), 0))
+            weight = jnp.where(spread > 0, lead * lax.rsqrt(spread), 0)
             steps, optimizer = self._optimizer().update(
                 -weight * search.noise, optimizer, parameters
             )

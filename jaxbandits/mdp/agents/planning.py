@@ -148,7 +148,7 @@ class PlanningAgent(ModelAgent):
         return Knowledge(experience, *lax.cond(due, replan, lambda: (state.plan, state.schedule)))
 
     def make_plan(self, experience: Experience, last: Array, rng: Rng) -> Array:
-        model, spec = arms.once(self.model(experience, rng)), self.spec
+        model, spec = self.model(experience, rng), self.spec
         discount = 1.0 if self.discount is None else self.discount
 
         def at_step(values: Array, step: Array) -> Array:
@@ -181,7 +181,7 @@ class Empirical(NamedTuple):
         tally = experience.rewards
         visits = agent.by_pair(tally.sizes)
         means = (agent.by_pair(tally.relative_mean) + (tally.origin - agent.low)) / agent.span
-        share = arms.once(1 / jnp.maximum(visits, 1))
+        share = 1 / jnp.maximum(visits, 1)
         transitions = experience.transitions.astype(float) * share[..., None]
         return cls(transitions, jnp.where(visits > 0, means, 0), visits)
 

@@ -5,7 +5,6 @@ from typing import Self
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbandits.core import arms
 from jaxbandits.core.fields import Real
 from jaxbandits.core.random import Rng
 from jaxbandits.mdp.agents.planning import Empirical, Experience, PlanningAgent
@@ -58,7 +57,7 @@ class RLSVI(PlanningAgent):
         assert left is not None
         (seen, rng), weight = model, (self.noise_std / self.prior_std) ** 2
         start = 0.0 if self.prior_mean is None else (self.prior_mean - left * self.low) / self.span
-        root = arms.once(lax.rsqrt(seen.visits + weight))
+        root = lax.rsqrt(seen.visits + weight)
         mean = (seen.visits * seen.backup(ahead) + weight * start) * root * root
-        noise = arms.once(rng.fold(left)).normal(jnp.shape(mean))
+        noise = rng.fold(left).normal(jnp.shape(mean))
         return mean + self.noise_std / self.span * root * noise

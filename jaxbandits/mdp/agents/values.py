@@ -122,5 +122,5 @@ class ValueAgent(Agent):
             updates = old.counts.astype(float) + 1 + self.head_start
             rate = self.step_size * jnp.exp(-self.decay * jnp.log(updates))
             error = (target - old.values) - old.residues
-            new = QTable(*Sum(old.values, old.residues).plus(arms.once(rate * error)), count)
-        return jax.tree.map(lambda column, x: arms.put(column, entry, x), table, arms.once(new))
+            new = QTable(*Sum(old.values, old.residues).plus(rate * error), count)
+        return jax.tree.map(lambda column, x: arms.put(column, entry, x), table, new)

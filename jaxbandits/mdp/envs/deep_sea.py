@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
 from jaxbandits.core.fields import Reals, static
 from jaxbandits.core.memory import require_memory
 from jaxbandits.core.random import Rng
@@ -70,4 +69,4 @@ class DeepSea(FixedMDP):
         return jnp.where(jnp.arange(2) == self._swapped(state), left, right)
 
     def _swapped(self, place: Place) -> Array:
-        return arms.once(place.problem.at(place.seen.state).integer(2))
+        return place.problem.at(place.seen.state).integer(2)

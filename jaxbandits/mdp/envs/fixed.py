@@ -109,7 +109,7 @@ class FixedMDP(MDP):
         reward = arms.take(lookup.rewards, (*pair, outcome))
         if lookup.noise is not None:
             reward += arms.take(lookup.noise, pair) * rng.normal()
-        return arms.once(reached.astype(jnp.int32)), reward
+        return reached.astype(jnp.int32), reward
 
     def gaps(self, state: Place) -> Array:
         return arms.take(self.lookup.gaps, (state.seen.step, state.seen.state))

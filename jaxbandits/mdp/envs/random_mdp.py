@@ -80,11 +80,10 @@ class RandomMDP(MDP):
         shape = (self.states, self.actions)
         transitions = priors.Dirichlet(self.concentration).draw(rng, (*shape, self.states))
         rewards = self.reward_prior.draw(rng, (self.states * self.actions,)).reshape(shape)
-        transitions, rewards = arms.once((transitions, rewards))
 
         # Planned without the rewards' level, which would swamp small gaps.
         level, steps = rewards.max(), self.episode_length
-        relative = arms.once(rewards - level)
+        relative = rewards - level
         if steps is None:
             action_values = planners.solve(
                 lambda v: bellman.expectation(transitions, v), relative, self.discount, _TOLERANCE
@@ -101,12 +100,11 @@ class RandomMDP(MDP):
 
     def move(self, place: Place, action: Array, rng: Rng) -> tuple[Array, Array]:
         problem, pair = place.problem, (place.seen.state, action)
-        reached = arms.once(arms.search(problem.ends, pair, rng.uniform()))
+        reached = arms.search(problem.ends, pair, rng.uniform())
         return reached, arms.take(problem.rewards, pair) + self.noise_std * rng.normal()
 
     def gaps(self, state: Place) -> Array:
-        values = arms.once(self._relative_values(state))
-        return jnp.max(values) - values
+        return arms.shortfalls(self._relative_values(state))
 
     def expected_rewards(self, state: Place) -> Array:
         return self._relative_values(state) + arms.take(state.problem.offset, state.seen.step)
