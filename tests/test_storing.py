@@ -77,6 +77,16 @@ def test_a_table_is_not_stored_for_the_sake_of_a_few_reads():
     assert stored(step, jnp.zeros(1000), jnp.int32(0)) == ["dynamic_slice"] * 3
 
 
+def test_a_long_run_of_slow_functions_is_cut():
+    def chain(function, x):
+        for _ in range(7):
+            x = function(x)
+        return x
+
+    assert stored(lambda x: chain(jnp.tanh, x), ARMS) == ["tanh"] * 2
+    assert stored(lambda x: chain(lambda x: chain(jnp.square, x), x), ARMS) == []
+
+
 def test_a_reader_before_a_maximum_shares_its_bits():
     def step(x):
         scores = x * 0.37 + 1.3

@@ -99,7 +99,7 @@ def _halley_step(a: Array, b: Array, u: Array, log_peak: Array, log_tail: Array)
         jnp.where(below, x, y),
         jnp.where(below, -excess, excess),
     )
-    # Stored: in one fusion, this long chain of divisions runs at half the speed on a CPU.
+    # Stored: where the engine would cut this long chain of divisions, it runs a fifth slower.
     fraction, log_density = arms.once((fraction, log_peak - divergence))
     direct, density = below != (a <= b), jnp.exp(log_density)
     rest = jnp.maximum(1 - density / fraction, 1e-7)

@@ -16,6 +16,7 @@ from jaxbandits.engine.lanes.graph import Graph, Node
 
 # Costs for one element, in additions.
 _STORE = 6
+_LONGEST = 45  # of slow functions in one fusion: a CPU overlaps the turns of a short loop only
 _SLOW = """
     atan2 cbrt cos digamma erf erf_inv erfc exp exp2 expm1 lgamma log log1p logistic pow sin tan
     tanh
@@ -142,7 +143,8 @@ def _work(
     """Two measures of the fused work behind each node.
 
     The first counts what only that node needs, which is what it post-dominates. The second divides
-    each value's work evenly among its readers.
+    each value's work evenly among its readers. A node that ends a long run of slow functions is
+    marked as stored.
     """
     end = len(graph.nodes)
     # What is broadcast is stored if it is costly, so its work is not its readers'.
@@ -160,7 +162,16 @@ def _work(
             dominators[position] = readers.pop() if readers else end
     exclusive = [*map(_own_work, graph.nodes), 0.0]
     share = exclusive.copy()
-    for position in range(end):
+    slow = [
+        exclusive[i] * (node.eqn.primitive.name in _COSTS) for i, node in enumerate(graph.nodes)
+    ] + [0.0]
+    for position, node in enumerate(graph.nodes):
+        if _can_store(node, places[position]) and slow[position] > _LONGEST * cost.elements(
+            node.eqn
+        ):
+            places[position] = _Place.STORED
+            continue
+        slow[dominators[position]] += slow[position]
         exclusive[dominators[position]] += exclusive[position]
         for read in reads[position] if passes_on[position] else ():
             share[min(read.reader, end)] += share[position] / len(reads[position])
