@@ -8,6 +8,7 @@ from scipy import integrate, stats
 
 import jaxbandits as jb
 from jaxbandits import envs, policies, priors
+from jaxbandits.priors.quadrature import Marginals, chances_of_highest
 from support import assert_rate
 
 REWARDS = np.array([1.0, 0.0, 3.0, 2.0, 4.0])  # all from arm 0
@@ -138,3 +139,41 @@ def test_an_arm_that_always_pays_nothing_does_not_stay_improper():
     draws = jax.jit(lambda key: model.sample(belief, jb.Rng.from_key(key)))(jax.random.key(0))
     assert draws[0] < 1e-20
     assert draws[1] == np.inf
+
+
+@pytest.mark.parametrize(
+    ("prior", "family"),
+    [
+        (priors.Beta([0.05, 3, 20_000, 20_100, 1], [2, 150, 980_000, 979_900, 60]), "bernoulli"),
+        (priors.Normal([0, 0.1, 0.1001, -30, 0.05], [1, 1e-4, 1e-4, 20, 0.1]), "gaussian"),
+        (priors.Gamma([0.5, 40, 1e6, 3, 9], [1, 19, 5e5, 2, 4]), "poisson"),
+        (priors.Gamma([0.5, 40, 1e6, 3, 9], [0.1, 19, 5e5, 2, 4]), "exponential"),
+        (priors.NormalGamma([0, 1, 1.1, 0.9, -5], 2, [0.5, 3, 500, 40, 1], 1), "gaussian"),
+    ],
+    ids=["beta", "normal", "poisson", "exponential", "student"],
+)
+@pytest.mark.quick_compile
+def test_thompsons_chances_agree_with_scipys_distribution_functions(prior, family):
+    policy = policies.Thompson(prior).bind(jb.Spec(5, family, noise_std=1.0))
+    state = policy.init(None)
+    found = jax.jit(jax.tree.map(jnp.asarray, policy).probabilities)(state, None)
+    np.testing.assert_allclose(
+        found, priors.probability_of_best(policy.posterior(state)), atol=1e-4
+    )
+
+
+@pytest.mark.quick_compile
+def test_thompsons_chances_with_certain_and_improper_posteriors():
+    def chances(stds, available):
+        marginals = Marginals.normal(jnp.array([1.0, 1.0, 0.0, 0.5]), stds)
+        return chances_of_highest(marginals, available)
+
+    chances, every, inf = jax.jit(chances), np.ones(4, bool), np.inf
+    above = stats.norm.sf(1)
+    for stds, available, expected in [
+        ([0, 0, 0, 0], every, [0.5, 0.5, 0, 0]),
+        ([0, 0, 1, 0], every, [(1 - above) / 2, (1 - above) / 2, above, 0]),
+        ([1, 1, inf, inf], every, [0, 0, 0.5, 0.5]),
+        ([1, 1, inf, inf], np.arange(4) < 2, [0.5, 0.5, 0, 0]),
+    ]:
+        np.testing.assert_allclose(chances(np.array(stds, float), available), expected, atol=1e-5)

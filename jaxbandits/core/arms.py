@@ -15,6 +15,7 @@ from jaxbandits.core.random import Rng
 T = TypeVar("T")
 Point = Callable[[Array], Array]
 Index = tuple[Array, ...]  # into the leading axes of a table
+Mask = Array | None  # booleans `[arms]`: those that may be chosen. None allows all.
 
 _LONGEST_SCAN = 32  # more weights than this are searched by groups
 _GROUP = 16
@@ -59,10 +60,13 @@ def add(values: Array, index: Array | Index, amount: ArrayLike) -> Array:
     return values.at[index].add(amount, mode="drop", wrap_negative_indices=False)
 
 
-def shortfalls(values: Array) -> Array:
-    """How far each value lies below the highest: exactly 0 for that one."""
-    values = once(values)  # or the maximum might be that of a copy
-    return jnp.max(values) - values
+def masked(scores: Array, available: Mask) -> Array:
+    """Scores in which any available arm, even one at minus infinity, beats all the others."""
+    if available is None:
+        return scores
+    if jnp.issubdtype(scores.dtype, jnp.floating):
+        return jnp.where(available, jnp.maximum(scores, jnp.finfo(scores.dtype).min), -jnp.inf)
+    return jnp.where(available, scores.astype(jnp.int32), jnp.iinfo(jnp.int32).min)
 
 
 def argmax(scores: Array, rng: Rng) -> Array:

@@ -61,6 +61,27 @@ def derived(*, static: bool = False, init: Literal[False] = False, default: Any 
     return dataclasses.field(default=default, init=init, metadata={"static": static})
 
 
+class _Abstract:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.base, self.name = owner.__name__, name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None:  # so that a subclass's field takes no default from it
+            raise AttributeError(self.name)
+        raise RefusalError(
+            f"{owner.__name__} lacks {self.name}, which each {self.base} declares: add a field, "
+            f"such as `{self.name}: float | None = None`."
+        )
+
+
+def abstract() -> Any:
+    """A field that a base class reads, and each subclass declares or sets to a constant.
+
+    Leave it unannotated, so that it takes its place in the constructor from the subclass.
+    """
+    return _Abstract()
+
+
 @functools.cache
 def kind_of(field: dataclasses.Field[Any]) -> str | None:
     """'Real', 'Reals', 'Integer', 'Flag' or None, from the annotation; float and int count too."""

@@ -1,5 +1,6 @@
 """Policies whose guarantees hold for any sequence of bounded rewards."""
 
+import abc
 import math
 from typing import NamedTuple, Self
 
@@ -7,12 +8,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits.core import arms
+from jaxbandits.core.arms import Mask
 from jaxbandits.core.fields import PyTree, Real
-from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
 from jaxbandits.policies import selection
+from jaxbandits.policies.base import RulePolicy
+from jaxbandits.policies.selection import (
+    Rule,
+    Weighted,
+)
 from jaxbandits.policies.values import below_top
 
 _NEWTON_STEPS = 4
@@ -20,12 +26,36 @@ _NEWTON_STEPS = 4
 
 class Mixture(NamedTuple):
     gains: Sum  # each arm's estimated total, of rewards rescaled to [0, 1], less a constant
-    probabilities: Array
+    probabilities: Array  # if all arms are available
     t: Array
+    missed: Array  # the steps at which each arm was unavailable
 
 
-class ImportanceWeighted(Policy):
-    """Plays a distribution that depends on unbiased estimates of each arm's total reward."""
+class MaskedNote(NamedTuple):
+    note: PyTree
+    available: Array
+
+
+class ImportanceWeighted(RulePolicy):
+    """Plays a distribution that depends on unbiased estimates of each arm's total reward.
+
+    Where arms are masked, it plays its rule among the available ones, and weights by the chances
+    that this gives. An arm's total then covers only the n of t steps at which it was available, so
+    it is multiplied by t / n: otherwise an arm would be judged by how often it is there. That is
+    right if availability is independent of the rewards. The papers' bounds do not cover masks.
+    """
+
+    @abc.abstractmethod
+    def mix(self, gains: Array, t: Array, available: Mask) -> Array:
+        """The chances after t rewards, from the estimated totals less a constant."""
+
+    @abc.abstractmethod
+    def credit(self, gains: Sum, feedback: Feedback) -> Sum:
+        """The estimated totals after one more reward."""
+
+    def weighting(self, state: Mixture, chances: Array, action: Array) -> PyTree:
+        """What `credit` finds as the feedback's note."""
+        return arms.take(chances, action)
 
     def prepare(self) -> Self:
         self.spec.require_bounded(self, "use a policy for stochastic rewards, such as UCB1")
@@ -33,16 +63,31 @@ class ImportanceWeighted(Policy):
 
     def init(self, rng: Rng) -> Mixture:
         count = self.spec.arms
-        return Mixture(Sum.zeros((count,)), jnp.full(count, 1 / count), jnp.int32(0))
+        even, never = jnp.full(count, 1 / count), jnp.zeros(count, jnp.int32)
+        return Mixture(Sum.zeros((count,)), even, jnp.int32(0), never)
 
-    def select(self, state: Mixture, context: PyTree, rng: Rng) -> Array:
-        return arms.choose(state.probabilities, rng)
+    def action_rule(self, state: Mixture, context: PyTree) -> Rule:
+        return Weighted(
+            lambda mask: state.probabilities if mask is None else self.masked_chances(state, mask)
+        )
 
-    def probabilities(self, state: Mixture, context: PyTree) -> Array:
-        return state.probabilities
+    def masked_chances(self, state: Mixture, available: Array) -> Array:
+        unseen = state.gains.value * state.missed / jnp.maximum(state.t - state.missed, 1)
+        return self.mix(below_top(state.gains) + unseen, state.t, available)
 
     def note(self, state: Mixture, context: PyTree, action: Array) -> PyTree:
-        return arms.take(state.probabilities, action)
+        available = self.spec.available
+        chances = self.action_rule(state, context).probabilities(available)
+        note = self.weighting(state, chances, action)
+        return note if available is None else MaskedNote(note, available)
+
+    def update(self, state: Mixture, feedback: Feedback, rng: Rng) -> Mixture:
+        note, available = (
+            feedback.note if isinstance(feedback.note, MaskedNote) else (feedback.note, None)
+        )
+        gains = arms.once(self.credit(state.gains, feedback._replace(note=note)))
+        missed = state.missed if available is None else state.missed + ~available
+        return Mixture(gains, self.mix(below_top(gains), state.t + 1, None), state.t + 1, missed)
 
     def rescaled(self, reward: Array) -> Array:
         low, high = self.spec.reward_range
@@ -52,7 +97,7 @@ class ImportanceWeighted(Policy):
 class Exp3(ImportanceWeighted):
     """Plays (1 - gamma) softmax(gamma G / K) + gamma / K, where G sums reward / probability.
 
-    Auer, Cesa-Bianchi, Freund and Schapire (2002, figure 1).
+    Auer, Cesa-Bianchi, Freund and Schapire (2002, figure 1). See `ImportanceWeighted` for masks.
 
     Attributes:
         gamma: by default min(1, sqrt(K ln K / ((e - 1) T))), for a regret of 2.63 sqrt(T K ln K).
@@ -69,11 +114,13 @@ class Exp3(ImportanceWeighted):
         tuned = min(1.0, math.sqrt(count * math.log(count) / ((math.e - 1) * horizon)))
         return super().prepare().evolve(gamma=tuned if self.gamma is None else self.gamma)
 
-    def update(self, state: Mixture, feedback: Feedback, rng: Rng) -> Mixture:
-        estimate = self.rescaled(feedback.reward) / feedback.note
-        gains, floor = state.gains.plus_at(feedback.action, estimate), self.gamma / self.spec.arms
-        weights = selection.probabilities(floor * below_top(gains))
-        return Mixture(gains, (1 - self.gamma) * weights + floor, state.t + 1)
+    def credit(self, gains: Sum, feedback: Feedback) -> Sum:
+        return gains.plus_at(feedback.action, self.rescaled(feedback.reward) / feedback.note)
+
+    def mix(self, gains: Array, t: Array, available: Mask) -> Array:
+        rate = self.gamma / self.spec.arms
+        floor = rate if available is None else self.gamma * selection.normalised(available)
+        return (1 - self.gamma) * selection.softmax(arms.once(rate * gains), available) + floor
 
 
 class TsallisINF(ImportanceWeighted):
@@ -81,6 +128,10 @@ class TsallisINF(ImportanceWeighted):
 
     Zimmert and Seldin (2021), with eta = c / sqrt(t) at step t. Its regret is of order sqrt(K T)
     against any rewards, and logarithmic against stochastic ones.
+
+    See `ImportanceWeighted` for masks. Once an arm has been unavailable, a share 1 / sqrt(t) of its
+    play is uniform: without that, its estimates never become precise enough to rank the arms that
+    are not the best. Its regret then grows at least as sqrt(T).
 
     Attributes:
         c: by default 2, or 4 with `reduced_variance`, as in their theorem 1.
@@ -97,19 +148,26 @@ class TsallisINF(ImportanceWeighted):
         default = 4.0 if self.reduced_variance else 2.0
         return super().prepare().evolve(c=default if self.c is None else self.c)
 
-    def note(self, state: Mixture, context: PyTree, action: Array) -> PyTree:
-        likely = state.probabilities >= self._eta(state.t) ** 2 if self.reduced_variance else None
-        return super().note(state, context, action), likely
+    def masked_chances(self, state: Mixture, available: Array) -> Array:
+        even = jnp.where(state.missed.any(), lax.rsqrt((state.t + 1).astype(float)), 0)
+        return (1 - even) * super().masked_chances(state, available) + even * selection.normalised(
+            available
+        )
 
-    def update(self, state: Mixture, feedback: Feedback, rng: Rng) -> Mixture:
-        (probability, likely), arm, gains = feedback.note, feedback.action, state.gains
+    def weighting(self, state: Mixture, chances: Array, action: Array) -> PyTree:
+        likely = chances >= self._eta(state.t) ** 2 if self.reduced_variance else None
+        return arms.take(chances, action), likely
+
+    def credit(self, gains: Sum, feedback: Feedback) -> Sum:
+        (probability, likely), arm = feedback.note, feedback.action
         loss = 1 - self.rescaled(feedback.reward)
         if likely is not None:
             baseline = jnp.where(likely, 0.5, 0)
             gains, loss = gains.plus(-baseline), loss - arms.take(baseline, arm)
-        gains = gains.plus_at(arm, -loss / probability)
-        behind = -self._eta(state.t + 1) / 2 * below_top(gains)
-        return Mixture(gains, tsallis_weights(behind), state.t + 1)
+        return gains.plus_at(arm, -loss / probability)
+
+    def mix(self, gains: Array, t: Array, available: Mask) -> Array:
+        return tsallis_weights(arms.once(-self._eta(t) / 2 * arms.masked(gains, available)))
 
     def _eta(self, seen: Array) -> Array:
         return self.c * lax.rsqrt((seen + 1).astype(float))

@@ -2,15 +2,20 @@
 
 from typing import Self
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.fields import Integer, PyTree
-from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
+from jaxbandits.policies import selection
+from jaxbandits.policies.base import RulePolicy
+from jaxbandits.policies.selection import (
+    Argmax,
+)
 
 
-class Stateless(Policy):
+class Stateless(RulePolicy):
     def init(self, rng: Rng) -> None:
         return None
 
@@ -22,11 +27,14 @@ class Uniform(Stateless):
     """An arm uniformly at random on every step: an even A/B split."""
 
     def select(self, state: None, context: PyTree, rng: Rng) -> Array:
-        return rng.integer(self.spec.arms)
+        return selection.any_action(self.spec.arms, self.spec.available, rng)
+
+    def probabilities(self, state: None, context: PyTree) -> Array:
+        return selection.even_shares(self.spec.arms, self.spec.available)
 
 
 class Fixed(Stateless):
-    """Always the same arm, numbered from 0."""
+    """Always the same arm, numbered from 0. While that is unavailable, any other at random."""
 
     arm: Integer
 
@@ -36,4 +44,12 @@ class Fixed(Stateless):
         return self
 
     def select(self, state: None, context: PyTree, rng: Rng) -> Array:
-        return self.arm
+        if self.spec.available is None:
+            return self.arm
+        return self._preferred().sample(self.spec.available, rng)
+
+    def probabilities(self, state: None, context: PyTree) -> Array:
+        return self._preferred().probabilities(self.spec.available)
+
+    def _preferred(self) -> Argmax:
+        return Argmax(jnp.arange(self.spec.arms) == self.arm)

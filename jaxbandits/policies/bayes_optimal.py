@@ -2,13 +2,16 @@
 
 from typing import Self
 
-from jax import Array
+import jax.numpy as jnp
 
 from jaxbandits import priors, theory
-from jaxbandits.core import arms
 from jaxbandits.core.fields import PyTree, derived
-from jaxbandits.core.random import Rng
 from jaxbandits.policies.bayesian import BayesianPolicy
+from jaxbandits.policies.selection import (
+    Argmax,
+    Rule,
+)
+from jaxbandits.priors.beta import BinaryCounts
 
 
 class BayesOptimal(BayesianPolicy):
@@ -17,13 +20,15 @@ class BayesOptimal(BayesianPolicy):
     It looks its action up in `theory.bayes_optimal_policy`, which has an entry for every count of
     successes and failures: about T^(2K) / (2K)!, and K! times fewer if the arms share a prior. A
     table that does not fit in memory is refused. Under late feedback it takes the steps left to be
-    the horizon less the rewards seen, and is no longer optimal.
+    the horizon less the rewards seen, and is no longer optimal. Nor is it where arms are masked: if
+    the table's choice is unavailable, it plays the highest posterior mean.
 
     Attributes:
         prior: a `priors.Beta`; by default Beta(1, 1).
     """
 
     prior: priors.Prior | None = None
+    noise_std = None
     table: theory.BayesOptimalTable = derived()
 
     def validate(self) -> None:
@@ -34,7 +39,10 @@ class BayesOptimal(BayesianPolicy):
         assert isinstance(prior, priors.Beta)
         self.spec.require_bounded(self, "use Gittins or KnowledgeGradient")
         table = theory.bayes_optimal_policy(prior, arms=self.spec.arms, horizon=self.spec.horizon)
-        return self.evolve(prior=None, model=prior.bind(self.spec), table=table)
+        return self.evolve(prior=prior, model=prior.bind(self.spec), table=table)
 
-    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
-        return arms.argmax(self.table.optimal_arms(*state), rng)
+    def action_rule(self, state: BinaryCounts, context: PyTree) -> Rule:
+        optimal = self.table.optimal_arms(*state)
+        if self.spec.available is None:
+            return Argmax(optimal)
+        return Argmax(jnp.where(optimal, jnp.inf, self.model.posterior_moments(state)[1]))

@@ -3,19 +3,21 @@
 from typing import Self
 
 import jax.numpy as jnp
-from jax import Array
 
 from jaxbandits import priors
 from jaxbandits.core import arms
 from jaxbandits.core.fields import PyTree, Real, derived
-from jaxbandits.core.random import Rng
-from jaxbandits.policies.bayesian import BayesianPolicy
-from jaxbandits.policies.extended import CountsFeedback, Extended
+from jaxbandits.policies.bayesian import TimedBayesianPolicy
+from jaxbandits.policies.extended import Extended
+from jaxbandits.policies.selection import (
+    Argmax,
+    Rule,
+)
 
 _SMALLEST_TAIL = 1e-30
 
 
-class BayesUCB(CountsFeedback, BayesianPolicy):
+class BayesUCB(TimedBayesianPolicy):
     """The highest posterior quantile, leaving an upper tail of 1 / ((t + 1) (ln T)^c).
 
     Kaufmann, Cappe and Garivier (2012), with t the steps done and T the horizon. Their proof takes
@@ -43,11 +45,11 @@ class BayesUCB(CountsFeedback, BayesianPolicy):
             return policy.evolve(tail=1 - self.quantile)
         return policy.evolve(c=0.0 if self.c is None else self.c)
 
-    def select(self, state: Extended, context: PyTree, rng: Rng) -> Array:
+    def action_rule(self, state: Extended, context: PyTree) -> Rule:
         tail = self.tail
         if tail is None:
             caution = jnp.maximum(jnp.log(self.spec.horizon), 1) ** self.c
             tail = jnp.maximum(1 / (caution * (state.extra + 1)), _SMALLEST_TAIL)
         # A tail of 1 is the bottom of the support, where all arms tie.
         scores = self.model.quantile_scores(state.inner, jnp.where(tail < 1, tail, 0.5))
-        return arms.argmax(jnp.where(tail < 1, scores, 0), rng)
+        return Argmax(jnp.where(tail < 1, scores, 0))

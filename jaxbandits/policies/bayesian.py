@@ -1,20 +1,21 @@
 """The base of policies that keep a conjugate posterior for each arm."""
 
-from typing import Any, Self, cast
+from typing import Self
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits import priors
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, derived
-from jaxbandits.core.policy import Policy
+from jaxbandits.core.fields import PyTree, abstract, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import POSITIVE_FAMILIES, Feedback, Spec
+from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.extended import Extended
 
 
-class BayesianPolicy(Policy):
-    """Subclasses declare the two fields below, and write `select` over `self.model`.
+class BayesianPolicy(RulePolicy):
+    """Keeps a conjugate posterior for each arm. Subclasses declare the two fields below.
 
     Attributes:
         prior: by default Beta(1, 1) for bounded rewards, Jeffreys's Gamma prior for Poisson and
@@ -22,7 +23,8 @@ class BayesianPolicy(Policy):
         noise_std: the noise that a Normal prior assumes, in place of the declared one.
     """
 
-    prior = noise_std = cast(Any, None)
+    prior = abstract()
+    noise_std = abstract()
     model: priors.Prior = derived()  # the prior, bound to the environment
 
     def validate(self) -> None:
@@ -40,10 +42,10 @@ class BayesianPolicy(Policy):
         prior = default_prior(spec) if self.prior is None else self.prior
         self.require(
             "noise_std",
-            lambda _: isinstance(prior, priors.Normal),
+            lambda _: prior.takes_noise,
             f"has no meaning for {prior}: leave it out, or use priors.Normal",
         )
-        return self.evolve(prior=None, noise_std=None, model=prior.bind(spec))
+        return self.evolve(prior=prior, model=prior.bind(spec))
 
     def require_model(self, *kinds: type[priors.Prior]) -> None:
         """Refuse a prepared policy whose prior, given or default, is of another class."""
@@ -66,6 +68,16 @@ class BayesianPolicy(Policy):
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
         return self.model.update(state, feedback.action, feedback.reward, rng)
+
+
+class TimedBayesianPolicy(BayesianPolicy):
+    """It keeps the number of rewards seen as its state's `extra`."""
+
+    def init(self, rng: Rng) -> Extended:
+        return Extended(super().init(rng), jnp.int32(0))
+
+    def update(self, state: Extended, feedback: Feedback, rng: Rng) -> Extended:
+        return Extended(super().update(state.inner, feedback, rng), state.extra + 1)
 
 
 def default_prior(spec: Spec) -> priors.Prior:

@@ -2,18 +2,26 @@
 
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits import priors
 from jaxbandits.core import arms
+from jaxbandits.core.arms import Mask
 from jaxbandits.core.fields import PyTree, Real, Reals, static
-from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
+from jaxbandits.policies import selection
+from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.bayesian import BayesianPolicy
 from jaxbandits.policies.extended import Extended
+from jaxbandits.policies.selection import (
+    Argmax,
+    RandomArgmax,
+    Rule,
+)
 
 
 class Replicates(NamedTuple):
@@ -23,12 +31,13 @@ class Replicates(NamedTuple):
     sums: Sum
 
 
-class BootstrapThompson(Policy):
+class BootstrapThompson(RulePolicy):
     """Thompson sampling from an online bootstrap (Eckles and Kaptein 2014, algorithm 1).
 
     Each of an arm's `replicates` keeps each reward with probability 1/2, and estimates the mean as
     (a + S) / (a + b + N), on rewards rescaled to [0, 1]. At each step every arm is represented by
     one of its replicates, at random. With few replicates the best arm can be abandoned for good.
+    Its `probabilities` are exact, and cost (arms x replicates)^2 comparisons.
     """
 
     replicates: int = static(100)
@@ -48,13 +57,23 @@ class BootstrapThompson(Policy):
         shape = (self.spec.arms, self.replicates)
         return Replicates(jnp.zeros(shape, jnp.int32), Sum.zeros(shape))
 
-    def select(self, state: Replicates, context: PyTree, rng: Rng) -> Array:
-        chosen = rng.fork("replicate").integer(self.replicates, self.spec.arms)
-        count, total = (
-            jnp.take_along_axis(table, chosen[:, None], 1, mode="promise_in_bounds")[:, 0]
-            for table in (state.counts, state.sums.value)
-        )
-        return arms.argmax((self.a + total) / (self.a + self.b + count), rng)
+    def action_rule(self, state: Replicates, context: PyTree) -> Rule:
+        def estimates(count: Array, total: Array) -> Array:
+            return (self.a + total) / (self.a + self.b + count)
+
+        def scores(rng: Rng) -> Array:
+            chosen = arms.once(rng.fork("replicate").integer(self.replicates, self.spec.arms))
+            count, total = (
+                jnp.take_along_axis(table, chosen[:, None], 1, mode="promise_in_bounds")[:, 0]
+                for table in (state.counts, state.sums.value)
+            )
+            return estimates(count, total)
+
+        def chances(available: Mask) -> Array:
+            table = jax.vmap(estimates, 1, 1)(state.counts, state.sums.value)
+            return selection.chances_among_tables(table, available)
+
+        return RandomArgmax(scores, chances)
 
     def update(self, state: Replicates, feedback: Feedback, rng: Rng) -> Replicates:
         low, high = self.spec.reward_range
@@ -94,16 +113,29 @@ class EnsembleSampling(BayesianPolicy):
         totals = root_weight[:, None] * rng.normal((self.spec.arms, self.models))
         return Extended(super().init(rng), totals)
 
-    def select(self, state: Extended, context: PyTree, rng: Rng) -> Array:
-        chosen = rng.fork("model").integer(self.models)
-        total = lax.dynamic_index_in_dim(
-            state.extra, chosen, 1, False, allow_negative_indices=False
-        )
+    def action_rule(self, state: Extended, context: PyTree) -> Rule:
+        def scores(rng: Rng) -> Array:
+            chosen = arms.once(rng.fork("model").integer(self.models))
+            total = lax.dynamic_index_in_dim(
+                state.extra, chosen, 1, False, allow_negative_indices=False
+            )
+            return self._estimates(state, total)
+
+        def chances(available: Mask) -> Array:
+            def of_model(total: Array) -> Array:
+                return Argmax(self._estimates(state, total)).probabilities(available)
+
+            return lax.map(of_model, state.extra.T).mean(0)
+
+        return RandomArgmax(scores, chances)
+
+    def _estimates(self, state: Extended, total: Array) -> Array:
+        """One model's means, from its total perturbations."""
         model: PyTree = self.model
         mean, std = model.posterior(state.inner)
         weight = (model.noise_std / model.std) ** 2 + state.inner.sizes
         z = jnp.where(weight > 0, total * lax.rsqrt(weight), 0)
-        return arms.argmax(jnp.where(std < jnp.inf, mean + std * z, jnp.inf), rng)
+        return jnp.where(std < jnp.inf, mean + std * z, jnp.inf)
 
     def update(self, state: Extended, feedback: Feedback, rng: Rng) -> Extended:
         totals = arms.add(state.extra, feedback.action, rng.normal(self.models))

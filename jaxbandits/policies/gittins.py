@@ -16,14 +16,20 @@ from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.policies.bayesian import BayesianPolicy
 from jaxbandits.policies.extended import Extended
+from jaxbandits.policies.selection import (
+    Argmax,
+    Rule,
+)
 
 
 class Bonuses(NamedTuple):
     """Index less posterior mean. Arms with the same prior share a table."""
 
-    tables: Any  # [tables, pulls, successes], with a spare column; Normal priors use column 0
-    decay: Any  # [tables]: past the last row, 1 / bonus grows by this share a pull
-    table_of: Any  # [arms]
+    tables: (
+        np.ndarray
+    )  # [tables, pulls, successes], with a spare column; Normal priors use column 0
+    decay: np.ndarray  # [tables]: past the last row, 1 / bonus grows by this share a pull
+    table_of: np.ndarray  # [arms]
 
 
 class Gittins(BayesianPolicy):
@@ -64,13 +70,13 @@ class Gittins(BayesianPolicy):
 
     def init(self, rng: Rng) -> Extended:
         tables, _, table_of = self.bonuses
-        return Extended(super().init(rng), tables[:, 0, 0][table_of])
+        return Extended(super().init(rng), jnp.asarray(tables)[:, 0, 0][table_of])
 
-    def select(self, state: Extended, context: PyTree, rng: Rng) -> Array:
+    def action_rule(self, state: Extended, context: PyTree) -> Rule:
         model: Any = self.model
         first, second = model.posterior(state.inner)
         means = first / (first + second) if isinstance(model, priors.Beta) else first
-        return arms.argmax(means + state.extra, rng)
+        return Argmax(means + state.extra)
 
     def update(self, state: Extended, feedback: Feedback, rng: Rng) -> Extended:
         arm, belief = feedback.action, super().update(state.inner, feedback, rng)

@@ -1,5 +1,6 @@
 """The gradient bandit."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -7,13 +8,18 @@ import optax
 from jax import Array
 
 from jaxbandits.core import arms
+from jaxbandits.core.arms import Mask
 from jaxbandits.core.fields import PyTree, Real, derived
-from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
 from jaxbandits.core.tally import Tally
 from jaxbandits.policies import selection
+from jaxbandits.policies.base import RulePolicy
+from jaxbandits.policies.selection import (
+    Rule,
+    Weighted,
+)
 from jaxbandits.policies.units import RewardUnits, in_units, largest
 
 
@@ -21,14 +27,15 @@ class Preferences(NamedTuple):
     logits: Sum
     probabilities: Array
     rewards: Tally | None  # of all arms as one, for the baseline
-    optimizer: PyTree
+    optimizer: optax.OptState
     units: RewardUnits | None  # where the rate is left out
 
 
-class GradientBandit(Policy):
+class GradientBandit(RulePolicy):
     """Plays the softmax of preferences H, and climbs the gradient (R - B)(1[a = A] - pi(a)).
 
-    Sutton and Barto (2018, section 2.8). Pi is as it was when the action was chosen.
+    Sutton and Barto (2018, section 2.8). Pi is as it was when the action was chosen, among the arms
+    that were available then.
 
     Attributes:
         step_size: the learning rate. By default 0.1, on rewards in units of their declared range;
@@ -41,7 +48,7 @@ class GradientBandit(Policy):
 
     step_size: Real = None
     baseline: bool = True
-    optimizer: Any = None
+    optimizer: optax.GradientTransformation | Callable[..., Any] | None = None
     rescales: bool = derived(default=False)
     differentiable = ("step_size",)
 
@@ -69,14 +76,16 @@ class GradientBandit(Policy):
         units = RewardUnits.start(self.spec, centred=self.baseline) if self.rescales else None
         return Preferences(logits, even, rewards, self._optimizer().init(logits.value), units)
 
-    def select(self, state: Preferences, context: PyTree, rng: Rng) -> Array:
-        return arms.choose(state.probabilities, rng)
+    def action_rule(self, state: Preferences, context: PyTree) -> Rule:
+        def chances(available: Mask) -> Array:
+            if available is None:
+                return state.probabilities
+            return selection.softmax(state.logits.value, available)
 
-    def probabilities(self, state: Preferences, context: PyTree) -> Array:
-        return state.probabilities
+        return Weighted(chances)
 
     def note(self, state: Preferences, context: PyTree, action: Array) -> Array:
-        return state.probabilities
+        return self.action_rule(state, context).probabilities(self.spec.available)
 
     def update(self, state: Preferences, feedback: Feedback, rng: Rng) -> Preferences:
         advantage, rewards, units = feedback.reward, state.rewards, state.units
@@ -89,8 +98,8 @@ class GradientBandit(Policy):
             advantage = in_units(advantage, self._unit(units))
         descent = advantage * arms.add(feedback.note, feedback.action, -1)
         step, optimizer = self._optimizer().update(descent, state.optimizer, state.logits.value)
-        logits = state.logits.plus(step)
-        return Preferences(logits, selection.probabilities(logits.value), rewards, optimizer, units)
+        logits = arms.once(state.logits.plus(step))
+        return Preferences(logits, selection.softmax(logits.value), rewards, optimizer, units)
 
     def _unit(self, units: RewardUnits) -> Array:
         if units.seen is None:

@@ -8,14 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
+from jaxbandits.core.arms import Mask
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, Real
 from jaxbandits.core.random import Rng
-from jaxbandits.policies import selection
-from jaxbandits.policies.extended import CountsFeedback, Extended
+from jaxbandits.core.spec import Feedback
+from jaxbandits.policies.extended import Extended
+from jaxbandits.policies.selection import (
+    Argmax,
+    Boltzmann,
+    EpsilonArgmax,
+    Rule,
+)
 from jaxbandits.policies.units import larger, largest
-from jaxbandits.policies.values import ValuePolicy
+from jaxbandits.policies.values import ValuePolicy, ValueState
 
 
 class Greedy(ValuePolicy):
@@ -28,8 +34,8 @@ class Greedy(ValuePolicy):
     initial_count: Real = None
     step_size: Real = None
 
-    def choose(self, values: Array, state: PyTree, rng: Rng) -> Array:
-        return arms.argmax(values, rng)
+    def action_rule(self, state: ValueState, context: PyTree) -> Rule:
+        return Argmax(self.values(state))
 
 
 class EpsilonGreedy(ValuePolicy):
@@ -45,16 +51,11 @@ class EpsilonGreedy(ValuePolicy):
         super().validate()
         self.require_probability("epsilon")
 
-    def choose(self, values: Array, state: PyTree, rng: Rng) -> Array:
-        return selection.epsilon_greedy(values, self.epsilon, rng)
-
-    def probabilities(self, state: PyTree, context: PyTree) -> Array:
-        values = arms.once(self.values(state))  # Stored: they are compared with their maximum.
-        greedy = values == jnp.max(values)
-        return self.epsilon / len(values) + (1 - self.epsilon) * greedy / jnp.sum(greedy)
+    def action_rule(self, state: ValueState, context: PyTree) -> Rule:
+        return EpsilonArgmax(self.values(state), self.epsilon)
 
 
-class DecayingEpsilonGreedy(CountsFeedback, ValuePolicy):
+class DecayingEpsilonGreedy(ValuePolicy):
     """`EpsilonGreedy` with epsilon = min(1, c K / (d^2 t)) at step t = 1, 2, ..., or a schedule.
 
     Auer, Cesa-Bianchi and Fischer (2002, figure 3). See `ValuePolicy` for the other fields.
@@ -100,16 +101,31 @@ class DecayingEpsilonGreedy(CountsFeedback, ValuePolicy):
                 )
         return super().prepare()
 
-    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
-        return self.choose(self.values(state.inner), state, rng)
+    def init(self, rng: Rng) -> Extended:
+        return Extended(super().init(rng), jnp.int32(0))
 
-    def choose(self, values: Array, state: Extended, rng: Rng) -> Array:
-        if self.schedule is None:
-            epsilon = self.c * self.spec.arms / (self.d**2 * (state.extra + 1))
-            return selection.epsilon_greedy(values, epsilon, rng)
-        epsilon = self.schedule(state.extra)
-        action = selection.epsilon_greedy(values, epsilon, rng)
-        return jnp.where((epsilon >= 0) & (epsilon <= 1), action, self.spec.arms)  # or an error
+    def action_rule(self, state: Extended, context: PyTree) -> Rule:
+        values = self.values(state.inner)
+        if self.schedule is not None:
+            return _Scheduled(values, self.schedule(state.extra))
+        return EpsilonArgmax(values, self.c * self.spec.arms / (self.d**2 * (state.extra + 1)))
+
+    def update(self, state: Extended, feedback: Feedback, rng: Rng) -> Extended:
+        return Extended(super().update(state.inner, feedback, rng), state.extra + 1)
+
+
+class _Scheduled(EpsilonArgmax):
+    """An epsilon that is no probability gives an arm out of range, and so an error."""
+
+    def sample(self, available: Mask, rng: Rng) -> Array:
+        return jnp.where(self._valid(), super().sample(available, rng), len(self.values))
+
+    def probabilities(self, available: Mask) -> Array:
+        return jnp.where(self._valid(), super().probabilities(available), jnp.nan)
+
+    def _valid(self) -> Array:
+        epsilon = jnp.asarray(self.epsilon)
+        return (epsilon >= 0) & (epsilon <= 1)
 
 
 class Softmax(ValuePolicy):
@@ -128,8 +144,5 @@ class Softmax(ValuePolicy):
         super().validate()
         self.require_positive("temperature")
 
-    def choose(self, values: Array, state: PyTree, rng: Rng) -> Array:
-        return selection.softmax(values, self.temperature, rng)
-
-    def probabilities(self, state: PyTree, context: PyTree) -> Array:
-        return selection.probabilities(self.values(state) / self.temperature)
+    def action_rule(self, state: ValueState, context: PyTree) -> Rule:
+        return Boltzmann(self.values(state), self.temperature)

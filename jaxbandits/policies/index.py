@@ -2,36 +2,50 @@
 
 import abc
 import dataclasses
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree
-from jaxbandits.core.policy import Policy
+from jaxbandits.core.fields import PyTree, Reals
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.tally import Tally, VarianceTally
+from jaxbandits.policies.base import RulePolicy
+from jaxbandits.policies.selection import (
+    RandomArgmax,
+    Rule,
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class ArmStats:
-    """What an index is a formula of. All are floats, and arrays have shape `[arms]`."""
+    """What an index is a formula of. All are floats, and arrays have shape `[arms]`.
 
-    mean: Array  # each arm's average reward
-    count: Array  # each arm's number of rewards
-    t: Array  # the number of rewards in all
-    relative_mean: Array  # `mean` less a constant; it keeps its precision for rewards far from 0
-    rng: Rng  # for a randomised index
-    variance: Any = None  # of each arm's rewards, over `count`; if the policy `uses_variance`
+    Attributes:
+        mean: each arm's average reward.
+        count: each arm's number of rewards.
+        t: the number of rewards in all.
+        relative_mean: `mean` less a constant; it keeps its precision for rewards far from 0.
+        rng: for a randomised index.
+        variance: of each arm's rewards, over `count`; None unless the policy `uses_variance`.
+    """
+
+    mean: Array
+    count: Array
+    t: Array
+    relative_mean: Array
+    rng: Rng
+    variance: Reals = None
 
 
-class IndexPolicy(Policy):
+class IndexPolicy(RulePolicy):
     """Tries each arm once, in random order, then plays the highest index, with random ties.
 
-    Subclasses write `index`. It never sees a count or a `t` of 0.
+    Subclasses write `index`. It never sees a count or a `t` of 0. Masks and `probabilities` follow
+    from it. Those are exact, unless the index draws from `stats.rng`: they are then an average over
+    4,096 fixed draws, with a standard error of up to 0.008.
     """
 
     uses_variance: ClassVar[bool] = False
@@ -44,10 +58,13 @@ class IndexPolicy(Policy):
         """What `ArmStats.variance` is taken from."""
         return state.squares
 
-    def init(self, rng: Rng) -> PyTree:
+    def init(self, rng: Rng) -> Tally | VarianceTally:
         return (VarianceTally if self.uses_variance else Tally).empty(self.spec)
 
-    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
+    def action_rule(self, state: Tally | VarianceTally, context: PyTree) -> Rule:
+        return RandomArgmax(lambda rng: self._scores(state, rng))
+
+    def _scores(self, state: Tally | VarianceTally, rng: Rng) -> Array:
         tally = state.tally if isinstance(state, VarianceTally) else state
         count, t = (jnp.maximum(n, 1).astype(float) for n in (tally.counts, tally.t))
         relative = tally.relative_mean
@@ -57,7 +74,9 @@ class IndexPolicy(Policy):
         )
         if jnp.shape(scores) != count.shape:
             raise RefusalError(f"{self}: index has shape {jnp.shape(scores)}; return one an arm.")
-        return arms.argmax(jnp.where(tally.counts == 0, jnp.inf, scores), rng)
+        return jnp.where(tally.counts == 0, jnp.inf, scores)
 
-    def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
+    def update(
+        self, state: Tally | VarianceTally, feedback: Feedback, rng: Rng
+    ) -> Tally | VarianceTally:
         return state.add(feedback.action, feedback.reward, self.spec)

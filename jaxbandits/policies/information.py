@@ -8,11 +8,17 @@ from jax.scipy.special import rel_entr
 
 from jaxbandits import priors
 from jaxbandits.core import arms
+from jaxbandits.core.arms import Mask
 from jaxbandits.core.fields import Integer, PyTree, Real
 from jaxbandits.core.linalg import dot
 from jaxbandits.core.random import Rng
+from jaxbandits.policies import selection
 from jaxbandits.policies.bayesian import BayesianPolicy
+from jaxbandits.policies.selection import (
+    Argmax,
+)
 
+_DRAWS = 256  # sets of `samples` draws, for `probabilities`
 _FORMS = ("variance", "entropy")
 
 
@@ -21,7 +27,11 @@ class IDS(BayesianPolicy):
 
     Russo and Van Roy (2018). Both quantities are estimated from posterior draws at every step
     (their algorithms 3 and 4), so a step costs about `samples` steps of `Thompson`. See
-    `BayesianPolicy` for the other fields.
+    `BayesianPolicy` for the other fields. Where arms are masked, the best arm is the best
+    available.
+
+    Its `probabilities` have no formula. They are the average of the mixture over 256 fixed sets of
+    draws, which cost as many steps, and have a standard error of up to 0.03.
 
     Attributes:
         samples: the number of draws. An arm that is best with a probability under 1 / samples is
@@ -49,21 +59,36 @@ class IDS(BayesianPolicy):
         return policy
 
     def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
-        # An improper posterior draws infinity, and its arm goes first.
-        improper = self.model.scores(state, rng) == jnp.inf
-        action = least_ratio(*self.regrets_and_gains(state, rng), rng.again())
+        improper, available = self._improper(state, rng), self.spec.available
+        action = least_ratio(*arms.once(self.regrets_and_gains(state, rng)), rng.again(), available)
         return jnp.where(improper.any(), arms.argmax(improper, rng), action)
+
+    def probabilities(self, state: PyTree, context: PyTree) -> Array:
+        def mixture(rng: Rng) -> Array:
+            improper = self._improper(state, rng)
+            scores, share = _mixtures(*self.regrets_and_gains(state, rng), self.spec.available)
+            pairs = Argmax(scores.ravel()).probabilities(None).reshape(share.shape)
+            chances = jnp.sum(pairs * share, 1) + jnp.sum(pairs * (1 - share), 0)
+            return selection.normalised(jnp.where(improper.any(), improper, chances))
+
+        return selection.average(mixture, _DRAWS)
+
+    def _improper(self, state: PyTree, rng: Rng) -> Array:
+        """The available arms whose posterior draws infinity. They go first."""
+        return arms.masked(self.model.scores(state, rng), self.spec.available) == jnp.inf
 
     def regrets_and_gains(self, state: PyTree, rng: Rng) -> tuple[Array, Array]:
         """Each arm's expected regret, and its information gain."""
-        count = self.spec.arms
+        count, available = self.spec.arms, self.spec.available
 
         def draw(number: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
             wins, totals, regrets = carry
-            fresh = rng.fold(number)
-            means = self.model.relative_sample(state, fresh)
-            best = arms.argmax(means, fresh)
-            shortfalls = arms.shortfalls(means)
+            fresh = arms.once(rng.fold(number))
+            means = arms.once(self.model.relative_sample(state, fresh))
+            rivals = arms.masked(means, available)
+            means = means if available is None else jnp.where(available, means, 0)
+            best = arms.once(arms.argmax(rivals, fresh))
+            shortfalls = jnp.max(rivals) - means
             return arms.add(wins, best, 1), arms.add(totals, best, means), regrets + shortfalls
 
         empty = jnp.zeros(count), jnp.zeros((count, count)), jnp.zeros(count)
@@ -79,8 +104,17 @@ class IDS(BayesianPolicy):
         return regrets / self.samples, dot(wins, surprise) / self.samples
 
 
-def least_ratio(regrets: Array, gains: Array, rng: Rng) -> Array:
+def least_ratio(regrets: Array, gains: Array, rng: Rng, available: Mask = None) -> Array:
     """An arm from the mixture with the least regret^2 / gain, which needs at most two arms."""
+    scores, share = _mixtures(regrets, gains, available)
+    pair = arms.once(arms.argmax(scores.ravel(), rng))
+    row, column = jnp.divmod(pair, len(regrets))
+    action = jnp.where(rng.uniform() < arms.take(share.ravel(), pair), row, column)
+    return jnp.where(row < len(regrets), action, row)
+
+
+def _mixtures(regrets: Array, gains: Array, available: Mask) -> tuple[Array, Array]:
+    """For each pair of arms, minus the ratio of its best mixture, and the row's share in that."""
     base_regret, base_gain = regrets[None], gains[None]
     more_regret, more_gain = regrets[:, None] - base_regret, gains[:, None] - base_gain
     # The row's arm gets the share at which the ratio is stationary. The diagonal holds pure arms.
@@ -90,8 +124,6 @@ def least_ratio(regrets: Array, gains: Array, rng: Rng) -> Array:
     ratio = jnp.where(regret == 0, 0, regret * (regret / gain))
     # A pure arm is counted on the diagonal only, so that ties between arms are even.
     counted = ((share > 0) & (share < 1)) | jnp.eye(len(regrets), dtype=bool)
-    scores = jnp.where(counted, -jnp.minimum(ratio, jnp.finfo(ratio.dtype).max), -jnp.inf)
-    pair = arms.argmax(scores.ravel(), rng)
-    row, column = jnp.divmod(pair, len(regrets))
-    action = jnp.where(rng.uniform() < arms.take(share.ravel(), pair), row, column)
-    return jnp.where(row < len(regrets), action, row)
+    if available is not None:
+        counted &= available[:, None] & available[None]
+    return jnp.where(counted, -jnp.minimum(ratio, jnp.finfo(ratio.dtype).max), -jnp.inf), share

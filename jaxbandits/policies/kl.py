@@ -1,25 +1,31 @@
 """Indices built on the Kullback-Leibler divergence of the rewards' family."""
 
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits.core import arms, divergences
 from jaxbandits.core.fields import PyTree, Real, Reals
-from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import POSITIVE_FAMILIES, Feedback
 from jaxbandits.core.tally import Tally
+from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.extended import Extended
 from jaxbandits.policies.index import ArmStats, IndexPolicy
+from jaxbandits.policies.selection import (
+    Argmax,
+    Rule,
+)
 from jaxbandits.policies.ucb import assumed_noise
 
 _FAMILIES = ("bernoulli", "gaussian", *POSITIVE_FAMILIES)
 
 
-class DivergencePolicy(Policy):
-    """Subclasses declare the two fields below.
+class KLUCB(IndexPolicy):
+    """The largest mean q with N KL(Q, q) <= ln t + c ln ln t (Garivier and Cappe 2011).
+
+    The paper's proof takes c = 3, and its experiments c = 0.
 
     Attributes:
         family: "bernoulli", "gaussian", "poisson" or "exponential". By default the environment's,
@@ -27,59 +33,20 @@ class DivergencePolicy(Policy):
         noise_std: for the Gaussian divergence; by default the declared noise.
     """
 
-    family = noise_std = cast(Any, None)
-
-    def validate(self) -> None:
-        self.require("family", lambda name: name in _FAMILIES, f"must be one of {_FAMILIES}")
-        self.require_positive("noise_std")
-
-    def prepare(self) -> Self:
-        spec, family = self.spec, self.family
-        if family is None and spec.family in _FAMILIES:
-            family = spec.family
-        elif family is None:
-            spec.require_bounded(self, 'name a divergence, such as family="gaussian"')
-            family = "bernoulli"
-        if family == "gaussian":
-            return self.evolve(family=family, noise_std=assumed_noise(self, "give noise_std"))
-        self.require("noise_std", lambda _: False, 'applies to family="gaussian" only')
-        if family == "bernoulli":
-            spec.require_bounded(self, "leave family out")
-        elif spec.family not in POSITIVE_FAMILIES:
-            self.require(
-                "family",
-                lambda _: spec.reward_range is not None and spec.reward_range[0] >= 0,
-                "needs rewards that are never negative: leave it out",
-            )
-        return self.evolve(family=family)
-
-    def rescaled(self, relative_mean: Array, mean: Array) -> Array:
-        """A mean on the divergence's own scale."""
-        if self.family == "gaussian":
-            return relative_mean
-        if self.family != "bernoulli":
-            return jnp.maximum(mean, 0)
-        low, high = self.spec.reward_range
-        return jnp.clip(relative_mean / (high - low), 0, 1)
-
-
-class KLUCB(DivergencePolicy, IndexPolicy):
-    """The largest mean q with N KL(Q, q) <= ln t + c ln ln t (Garivier and Cappe 2011).
-
-    The paper's proof takes c = 3, and its experiments c = 0. See `DivergencePolicy` for the rest.
-    """
-
     c: Real = 0.0
     family: str | None = None
     noise_std: Reals = None
 
     def validate(self) -> None:
-        super().validate()
+        _validate_family(self)
         self.require_non_negative("c")
 
+    def prepare(self) -> Self:
+        return self.evolve(**_family_fields(self))
+
     def index(self, stats: ArmStats) -> Array:
-        means, log_t = self.rescaled(stats.relative_mean, stats.mean), jnp.log(stats.t)
-        total = log_t + self.c * jnp.log(jnp.maximum(log_t, 1))
+        means, log_t = _rescaled(self, stats.relative_mean, stats.mean), jnp.log(stats.t)
+        total = arms.once(log_t + self.c * jnp.log(jnp.maximum(log_t, 1)))
         if self.family == "gaussian":
             return means + self.noise_std * jnp.sqrt(2 * total) * lax.rsqrt(stats.count)
         upper = getattr(divergences, f"{self.family}_upper")
@@ -92,36 +59,45 @@ class Terms(NamedTuple):
     log_counts: Array
 
 
-class IMED(DivergencePolicy):
+class IMED(RulePolicy):
     """The arm with the smallest N KL(Q, max Q) + ln N (Honda and Takemura 2015).
 
     This is the form for a one-parameter family; the paper's is the same for Bernoulli rewards, and
-    for other bounded ones uses each arm's whole sample. See `DivergencePolicy` for the fields.
+    for other bounded ones uses each arm's whole sample. See `KLUCB` for the fields. Where arms
+    are masked, max Q is over the available ones.
     """
 
     family: str | None = None
     noise_std: Reals = None
+
+    def validate(self) -> None:
+        _validate_family(self)
+
+    def prepare(self) -> Self:
+        return self.evolve(**_family_fields(self))
 
     def init(self, rng: Rng) -> Extended:
         # Only the played arm's terms change in a step, so they are kept.
         zeros = jnp.zeros(self.spec.arms)
         return Extended(Tally.empty(self.spec), Terms(zeros, zeros, zeros))
 
-    def select(self, state: Extended, context: PyTree, rng: Rng) -> Array:
+    def action_rule(self, state: Extended, context: PyTree) -> Rule:
         tally, (means, entropies, log_counts) = state
-        best = jnp.max(means)  # an untried arm's is false, but then no index is used
+        # An untried arm's mean is false, but then no index is used.
+        best = arms.once(jnp.max(arms.masked(means, self.spec.available)))
         if self.family == "gaussian":
             divergence = jnp.where(means < best, (best - means) ** 2 * (0.5 / self.noise_std**2), 0)
         else:
             divergence = divergences.divergence(str(self.family), means, entropies, best)
         index = tally.sizes * divergence + log_counts
-        return arms.argmax(jnp.where(tally.counts == 0, jnp.inf, -index), rng)
+        return Argmax(jnp.where(tally.counts == 0, jnp.inf, -index))
 
     def update(self, state: Extended, feedback: Feedback, rng: Rng) -> Extended:
         arm = feedback.action
         tally = state.inner.add(arm, feedback.reward, self.spec)
         count, total = (arms.take(x, arm) for x in (tally.sizes, tally.relative_total))
-        mean = self.rescaled(total / count, tally.origin + total / count)
+        count = arms.once(count)
+        mean = arms.once(_rescaled(self, total / count, tally.origin + total / count))
         old = state.extra
         entropies = old.entropies
         if self.family != "gaussian":
@@ -129,3 +105,40 @@ class IMED(DivergencePolicy):
             entropies = arms.put(entropies, arm, entropy)
         log_counts = arms.put(old.log_counts, arm, jnp.log(count))
         return Extended(tally, Terms(arms.put(old.means, arm, mean), entropies, log_counts))
+
+
+def _validate_family(policy: KLUCB | IMED) -> None:
+    policy.require("family", lambda name: name in _FAMILIES, f"must be one of {_FAMILIES}")
+    policy.require_positive("noise_std")
+
+
+def _family_fields(policy: KLUCB | IMED) -> dict[str, Reals]:
+    """`family` and `noise_std`, checked against the environment and filled in."""
+    spec, family = policy.spec, policy.family
+    if family is None and spec.family in _FAMILIES:
+        family = spec.family
+    elif family is None:
+        spec.require_bounded(policy, 'name a divergence, such as family="gaussian"')
+        family = "bernoulli"
+    if family == "gaussian":
+        return {"family": family, "noise_std": assumed_noise(policy, "give noise_std")}
+    policy.require("noise_std", lambda _: False, 'applies to family="gaussian" only')
+    if family == "bernoulli":
+        spec.require_bounded(policy, "leave family out")
+    elif spec.family not in POSITIVE_FAMILIES:
+        policy.require(
+            "family",
+            lambda _: spec.reward_range is not None and spec.reward_range[0] >= 0,
+            "needs rewards that are never negative: leave it out",
+        )
+    return {"family": family}
+
+
+def _rescaled(policy: KLUCB | IMED, relative_mean: Array, mean: Array) -> Array:
+    """A mean on the divergence's own scale."""
+    if policy.family == "gaussian":
+        return relative_mean
+    if policy.family != "bernoulli":
+        return jnp.maximum(mean, 0)
+    low, high = policy.spec.reward_range
+    return jnp.clip(relative_mean / (high - low), 0, 1)

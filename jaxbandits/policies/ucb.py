@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.core.fields import PyTree, Real, Reals, derived
+from jaxbandits.core.fields import Real, Reals, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.tally import Tally, VarianceTally
 from jaxbandits.policies.index import ArmStats, IndexPolicy
@@ -33,7 +33,12 @@ class UCB1(IndexPolicy):
         return self.evolve(c=math.sqrt(2) * 2 * self.spec.noise_scale(self, "give c"))
 
     def index(self, stats: ArmStats) -> Array:
-        return stats.relative_mean + self.c * jnp.sqrt(jnp.log(stats.t)) * lax.rsqrt(stats.count)
+        return upper_bounds(stats.relative_mean, stats.count, stats.t, self.c)
+
+
+def upper_bounds(means: Array, counts: Array, t: Array, c: Reals) -> Array:
+    """`UCB1`'s index."""
+    return means + c * jnp.sqrt(jnp.log(t)) * lax.rsqrt(counts)
 
 
 class HoeffdingUCB(IndexPolicy):
@@ -151,7 +156,7 @@ class GaussianUCB(IndexPolicy):
             return self
         return self.evolve(noise_std=assumed_noise(self, "give noise_std, or learn_noise=True"))
 
-    def init(self, rng: Rng) -> PyTree:
+    def init(self, rng: Rng) -> Tally | VarianceTally:
         return (VarianceTally if self.learn_noise else Tally).empty(self.spec)
 
     def _squares(self, state: VarianceTally) -> Array:

@@ -1,17 +1,17 @@
 """The base of policies that act on estimated action values (Sutton and Barto, chapter 2)."""
 
-import abc
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.fields import PyTree
-from jaxbandits.core.policy import Policy
+from jaxbandits.core import arms
+from jaxbandits.core.fields import PyTree, abstract
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
 from jaxbandits.core.tally import Tally
+from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.units import declared_bounds, usual_start
 
 
@@ -23,8 +23,11 @@ class Anchored(NamedTuple):
     started: Array
 
 
-class ValuePolicy(Policy):
-    """Estimates each arm's value. Subclasses declare the three fields below, and write `choose`.
+ValueState = Tally | Sum | Anchored
+
+
+class ValuePolicy(RulePolicy):
+    """Estimates each arm's value. Subclasses declare the three fields below, and write a rule.
 
     Attributes:
         initial_value: the estimate of an untried arm. By default 0, or the nearest reward to it
@@ -36,11 +39,9 @@ class ValuePolicy(Policy):
     """
 
     # Subclasses declare these, so that their own parameter comes first in the constructor.
-    initial_value = initial_count = step_size = cast(Any, None)
-
-    @abc.abstractmethod
-    def choose(self, values: Array, state: PyTree, rng: Rng) -> Array:
-        """The action, given the estimates less a constant."""
+    initial_value = abstract()
+    initial_count = abstract()
+    step_size = abstract()
 
     def validate(self) -> None:
         self.require_finite("initial_value")
@@ -67,7 +68,7 @@ class ValuePolicy(Policy):
             return Anchored(Sum.zeros((self.spec.arms,)), jnp.zeros(()), jnp.bool_(False))
         return Sum.zeros((self.spec.arms,)).plus(self.initial_value)
 
-    def values(self, state: Tally | Sum | Anchored) -> Array:
+    def values(self, state: ValueState) -> Array:
         """The estimates less a constant."""
         if not isinstance(state, Tally):
             return below_top(state if isinstance(state, Sum) else state.estimates)
@@ -75,9 +76,6 @@ class ValuePolicy(Policy):
         weight = self.initial_count + state.sizes
         average = (self.initial_count * start + state.relative_total) / weight
         return jnp.where(state.counts == 0, start, average)
-
-    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
-        return self.choose(self.values(state), state, rng)
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
         if isinstance(state, Tally):

@@ -1,9 +1,22 @@
 """The base of policies that run another policy."""
 
+from typing import Self
+
+from jax import Array
+
+from jaxbandits.core.fields import PyTree
 from jaxbandits.core.policy import Policy
+from jaxbandits.core.random import Rng
+from jaxbandits.core.spec import Feedback
 
 
 class PolicyWrapper(Policy):
+    """Forwards every method to `policy`. A subclass overrides what it changes.
+
+    One that keeps more than the policy's state writes `init`, `update` and `inner_state`. One
+    that changes the action writes `select` and `probabilities`, and its `note` must agree.
+    """
+
     policy: Policy
 
     def validate(self) -> None:
@@ -12,3 +25,38 @@ class PolicyWrapper(Policy):
             lambda policy: isinstance(policy, Policy),
             "is not a policy: give one such as policies.Thompson()",
         )
+
+    def prepare(self) -> Self:
+        return self.evolve(policy=self.policy.bind(self.spec))
+
+    def inner_state(self, state: PyTree) -> PyTree:
+        """The policy's own state."""
+        return state
+
+    def inner_view(self, state: PyTree, context: PyTree) -> tuple[PyTree, PyTree]:
+        """The state and the context that the policy chooses from."""
+        return self.inner_state(state), context
+
+    def init(self, rng: Rng) -> PyTree:
+        return self.policy.init(rng)
+
+    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
+        return self.policy.select(*self.inner_view(state, context), rng)
+
+    def probabilities(self, state: PyTree, context: PyTree) -> Array:
+        return self.policy.probabilities(*self.inner_view(state, context))
+
+    def note(self, state: PyTree, context: PyTree, action: Array) -> PyTree:
+        return self.policy.note(*self.inner_view(state, context), action)
+
+    def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
+        return self.policy.update(state, feedback, rng)
+
+    def report(self, state: PyTree) -> dict[str, Array]:
+        return self.policy.report(self.inner_state(state))
+
+    def done(self, state: PyTree) -> Array | None:
+        return self.policy.done(self.inner_state(state))
+
+    def recommend(self, state: PyTree) -> PyTree:
+        return self.policy.recommend(self.inner_state(state))

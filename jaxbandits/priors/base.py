@@ -1,7 +1,7 @@
 """The protocols of distributions and conjugate priors."""
 
 import abc
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
@@ -14,6 +14,8 @@ from jaxbandits.core.fields import PyTree, Real, derived
 from jaxbandits.core.moments import Moments, of_mixture
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
+from jaxbandits.core.tally import Tally
+from jaxbandits.priors.quadrature import Marginals
 
 
 class Distribution(Component, abc.ABC):
@@ -49,6 +51,8 @@ class Prior(Distribution):
 
     Methods on beliefs need a prior that `bind` has returned, and give one value an arm.
     """
+
+    takes_noise: ClassVar[bool] = False  # whether it reads the declared `noise_std`
 
     _spec: Spec | None = derived()
 
@@ -95,6 +99,22 @@ class Prior(Distribution):
         """The centre and scale of the posterior of `scores`, for a normal approximation."""
         raise self._lacks("normal approximation")
 
+    def score_marginals(self, belief: PyTree) -> Marginals | None:
+        """The posterior of `scores`, for Thompson's chances. With None they are sampled."""
+        return None
+
+    def posterior_moments(self, belief: PyTree) -> tuple[ArrayLike, Array, Array]:
+        """A level, and each arm's posterior mean less that level and its standard deviation."""
+        raise self._lacks("posterior moments")
+
+    def as_counted(self, reward: Array, rng: Rng) -> Array:
+        """A reward as `update` would count it, for a tally that `belief_from` is to read."""
+        return reward
+
+    def belief_from(self, tally: Tally) -> PyTree:
+        """The belief after a tally of rewards, whose counts may be fractions."""
+        raise self._lacks("posterior for a tally of rewards")
+
     def after(self, belief: PyTree) -> Self:
         """The posterior of one trial, as a prior of this class; on the host, in float64."""
         raise self._lacks("posterior as an object")
@@ -105,6 +125,42 @@ class Prior(Distribution):
 
     def _lacks(self, what: str) -> RefusalError:
         return RefusalError(f"{type(self).__name__} has no {what}: use another prior or method.")
+
+
+class ScoredPrior(Prior):
+    """A prior with one sampler, `scores`, on the scale where it is cheapest and most precise.
+
+    A mean reward is `origin` + `above_origin(score)`, which gives the other draws and quantiles.
+    """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "scores" in vars(cls) and "score_marginals" not in vars(cls):  # they would not agree
+            cls.score_marginals = Prior.score_marginals  # type: ignore[method-assign]
+
+    @abc.abstractmethod
+    def scores(self, belief: PyTree, rng: Rng) -> Array:
+        """A posterior draw for each arm."""
+
+    @abc.abstractmethod
+    def origin(self, belief: PyTree) -> Array | float:
+        """What mean rewards are measured from."""
+
+    def above_origin(self, scores: Array) -> Array:
+        """An increasing map from scores to mean rewards less `origin`."""
+        return scores
+
+    def quantile_scores(self, belief: PyTree, tail: ArrayLike) -> Array:
+        raise self._lacks("posterior quantiles")
+
+    def relative_sample(self, belief: PyTree, rng: Rng) -> Array:
+        return self.above_origin(self.scores(belief, rng))
+
+    def sample(self, belief: PyTree, rng: Rng) -> Array:
+        return self.origin(belief) + self.relative_sample(belief, rng)
+
+    def quantile(self, belief: PyTree, tail: ArrayLike) -> Array:
+        return self.origin(belief) + self.above_origin(self.quantile_scores(belief, tail))
 
 
 def declared_prior(means: Any, level: Real = 0.0) -> dict[str, Real]:

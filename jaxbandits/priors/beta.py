@@ -13,7 +13,9 @@ from jaxbandits.core.fields import Reals
 from jaxbandits.core.moments import Moments
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
-from jaxbandits.priors.base import Prior, on_host
+from jaxbandits.core.tally import Tally
+from jaxbandits.priors.base import ScoredPrior, on_host
+from jaxbandits.priors.quadrature import Marginals
 
 
 class BinaryCounts(NamedTuple):
@@ -23,7 +25,7 @@ class BinaryCounts(NamedTuple):
     failures: Array
 
 
-class Beta(Prior):
+class Beta(ScoredPrior):
     """Beta(a, b), where `a` counts successes; the posterior is Beta(a + successes, b + failures).
 
     Rewards are rescaled from their declared range to [0, 1], and a fractional one counts as a
@@ -55,12 +57,7 @@ class Beta(Prior):
         return BinaryCounts(none, none)
 
     def update(self, belief: BinaryCounts, arm: Array, reward: Array, rng: Rng) -> BinaryCounts:
-        if self.spec.family == "bernoulli":
-            success = reward > 0
-        else:
-            low, high = self.spec.reward_range
-            success = rng.uniform() * (high - low) < reward - low
-        won = success.astype(jnp.int32)
+        won = self._success(reward, rng).astype(jnp.int32)
         return BinaryCounts(
             arms.add(belief.successes, arm, won), arms.add(belief.failures, arm, 1 - won)
         )
@@ -72,18 +69,44 @@ class Beta(Prior):
     def scores(self, belief: BinaryCounts, rng: Rng) -> Array:
         return rng.logit_beta(*self.posterior(belief), smallest=jnp.minimum(self.a, self.b))
 
-    def sample(self, belief: BinaryCounts, rng: Rng) -> Array:
-        return self._from_logit(self.scores(belief, rng))
+    def origin(self, belief: BinaryCounts) -> Array:
+        return self.spec.reward_range[0]
 
-    def relative_sample(self, belief: BinaryCounts, rng: Rng) -> Array:
+    def above_origin(self, scores: Array) -> Array:
         low, high = self.spec.reward_range
-        return (high - low) * jax.nn.sigmoid(self.scores(belief, rng))
+        return (high - low) * jax.nn.sigmoid(scores)
 
     def quantile_scores(self, belief: BinaryCounts, tail: ArrayLike) -> Array:
         return quantiles.logit_beta(*self.posterior(belief), tail)
 
-    def quantile(self, belief: BinaryCounts, tail: ArrayLike) -> Array:
-        return self._from_logit(self.quantile_scores(belief, tail))
+    def score_marginals(self, belief: BinaryCounts) -> Marginals:
+        a, b = self.posterior(belief)
+        centre, small, total = jnp.log(a / b), jnp.minimum(a, b), a + b
+
+        def log_density(z: Array) -> Array:
+            v = jnp.where(a <= b, z, -z)  # from the smaller shape's side, no large terms cancel
+            capped = jnp.minimum(v, 60)
+            return small * v - total * (jnp.log1p(small / total * jnp.expm1(capped)) + (v - capped))
+
+        def quantile(tail: Array) -> Array:
+            return quantiles.logit_beta(a, b, tail) - centre
+
+        return Marginals(centre, jnp.ones(()), quantile, log_density)
+
+    def posterior_moments(self, belief: BinaryCounts) -> tuple[ArrayLike, Array, Array]:
+        (a, b), (low, high) = self.posterior(belief), self.spec.reward_range
+        return (
+            low,
+            (high - low) * a / (a + b),
+            (high - low) * jnp.sqrt(a * b / (a + b + 1)) / (a + b),
+        )
+
+    def as_counted(self, reward: Array, rng: Rng) -> Array:
+        return self._success(reward, rng).astype(float)
+
+    def belief_from(self, tally: Tally) -> BinaryCounts:
+        won = tally.relative_total
+        return BinaryCounts(jnp.maximum(won, 0), jnp.maximum(tally.sizes - won, 0))
 
     def posterior_spread(self, belief: BinaryCounts) -> tuple[Array, Array]:
         a, b = self.posterior(belief)
@@ -96,6 +119,8 @@ class Beta(Prior):
     def marginal(self) -> Any:
         return scipy.stats.beta(self.a, self.b)
 
-    def _from_logit(self, logit: Array) -> Array:
+    def _success(self, reward: Array, rng: Rng) -> Array:
+        if self.spec.family == "bernoulli":
+            return reward > 0
         low, high = self.spec.reward_range
-        return low + (high - low) * jax.nn.sigmoid(logit)
+        return rng.uniform() * (high - low) < reward - low

@@ -11,10 +11,10 @@ from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Reals
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
-from jaxbandits.priors.base import Prior, on_host
+from jaxbandits.priors.base import ScoredPrior, on_host
 
 
-class Dirichlet(Prior):
+class Dirichlet(ScoredPrior):
     """Dirichlet over the last axis; the posterior adds each arm's count of each reward.
 
     A reward between two of the values counts as one or the other, at random, so that its mean is
@@ -82,11 +82,8 @@ class Dirichlet(Prior):
         odds = rng.dirichlet(self.posterior(belief), smallest=self.concentration)
         return jnp.sum(odds * self._heights, 1)
 
-    def relative_sample(self, belief: Array, rng: Rng) -> Array:
-        return self.scores(belief, rng)
-
-    def sample(self, belief: Array, rng: Rng) -> Array:
-        return self.values.min() + self.scores(belief, rng)
+    def origin(self, belief: Array) -> Array:
+        return self.values.min()
 
     def posterior_spread(self, belief: Array) -> tuple[Array, Array]:
         weights = self.posterior(belief)

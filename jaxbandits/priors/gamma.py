@@ -15,10 +15,11 @@ from jaxbandits.core.moments import Moments
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import POSITIVE_FAMILIES, Spec
 from jaxbandits.core.tally import Tally
-from jaxbandits.priors.base import Prior, on_host
+from jaxbandits.priors.base import ScoredPrior, on_host
+from jaxbandits.priors.quadrature import Marginals
 
 
-class Gamma(Prior):
+class Gamma(ScoredPrior):
     """Gamma(shape, rate), with mean shape / rate, on an arm's rate.
 
     After N rewards with total S, a Poisson arm's mean is Gamma(shape + S, rate + N), and an
@@ -78,8 +79,11 @@ class Gamma(Prior):
         log_rate = rng.log_gamma(shape, smallest=smallest) - jnp.log(rate)
         return jnp.where(proper, -log_rate if self.inverted else log_rate, jnp.inf)
 
-    def sample(self, belief: Tally, rng: Rng) -> Array:
-        return jnp.exp(self.scores(belief, rng))
+    def origin(self, belief: Tally) -> float:
+        return 0.0
+
+    def above_origin(self, scores: Array) -> Array:
+        return jnp.exp(scores)
 
     def quantile_scores(self, belief: Tally, tail: ArrayLike) -> Array:
         shape, rate, proper = self._usable(belief)
@@ -89,8 +93,16 @@ class Gamma(Prior):
             log_mean = quantiles.log_gamma(shape, tail) - jnp.log(rate)
         return jnp.where(proper, log_mean, jnp.inf)
 
-    def quantile(self, belief: Tally, tail: ArrayLike) -> Array:
-        return jnp.exp(self.quantile_scores(belief, tail))
+    def score_marginals(self, belief: Tally) -> Marginals:
+        (shape, _, proper), (centre, _) = self._usable(belief), self.posterior_spread(belief)
+        sign = -1 if self.inverted else 1
+        log_quantile = quantiles.log_inverse_gamma if self.inverted else quantiles.log_gamma
+        return Marginals(
+            centre,
+            jnp.where(proper, 1, jnp.inf),
+            lambda tail: log_quantile(shape, tail) - sign * jnp.log(shape),
+            lambda z: shape * (sign * z - jnp.expm1(sign * z)),
+        )
 
     def posterior_spread(self, belief: Tally) -> tuple[Array, Array]:
         shape, rate, proper = self._usable(belief)

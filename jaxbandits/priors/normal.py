@@ -14,16 +14,19 @@ from jaxbandits.core.moments import Moments
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
 from jaxbandits.core.tally import Tally
-from jaxbandits.priors.base import Prior, on_host
+from jaxbandits.priors.base import ScoredPrior, on_host
+from jaxbandits.priors.quadrature import Marginals
 
 
-class Normal(Prior):
+class Normal(ScoredPrior):
     """Normal(mean, std^2); `std=inf` is the flat prior, under which each arm is tried once first.
 
     With noise sigma, the prior weighs as k = sigma^2 / std^2 rewards. After N rewards with total S
     the posterior is Normal((k mean + S) / (k + N), sigma^2 / (k + N)). Sigma is the environment's
     declared noise, or half its reward range.
     """
+
+    takes_noise = True
 
     mean: Reals = 0.0
     std: Reals = 1.0
@@ -66,17 +69,20 @@ class Normal(Prior):
     def scores(self, belief: Tally, rng: Rng) -> Array:
         return self._at(belief, rng.normal(belief.counts.shape))
 
-    def sample(self, belief: Tally, rng: Rng) -> Array:
-        return belief.origin + self.scores(belief, rng)
-
-    def relative_sample(self, belief: Tally, rng: Rng) -> Array:
-        return self.scores(belief, rng)
+    def origin(self, belief: Tally) -> Array:
+        return belief.origin
 
     def quantile_scores(self, belief: Tally, tail: ArrayLike) -> Array:
         return self._at(belief, quantiles.normal(tail))
 
-    def quantile(self, belief: Tally, tail: ArrayLike) -> Array:
-        return belief.origin + self.quantile_scores(belief, tail)
+    def score_marginals(self, belief: Tally) -> Marginals:
+        return Marginals.normal(*self.posterior(belief))
+
+    def posterior_moments(self, belief: Tally) -> tuple[ArrayLike, Array, Array]:
+        return belief.origin, *self.posterior(belief)
+
+    def belief_from(self, tally: Tally) -> Tally:
+        return tally
 
     def posterior_spread(self, belief: Tally) -> tuple[Array, Array]:
         return self.posterior(belief)

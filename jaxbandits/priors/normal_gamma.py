@@ -14,7 +14,8 @@ from jaxbandits.core.fields import Reals
 from jaxbandits.core.moments import Moments
 from jaxbandits.core.random import Rng
 from jaxbandits.core.tally import VarianceTally
-from jaxbandits.priors.base import Prior, on_host
+from jaxbandits.priors.base import ScoredPrior, on_host
+from jaxbandits.priors.quadrature import Marginals
 
 
 class Parameters(NamedTuple):
@@ -24,7 +25,7 @@ class Parameters(NamedTuple):
     rate: Array
 
 
-class NormalGamma(Prior):
+class NormalGamma(ScoredPrior):
     """An arm's precision is Gamma(shape, rate), and its mean Normal(mean, 1 / (count precision)).
 
     After N rewards with mean Q and squared deviations D, `count` grows by N, `shape` by N / 2 and
@@ -87,18 +88,21 @@ class NormalGamma(Prior):
         mean, scale, df = self._student(belief)
         return jnp.where(scale < jnp.inf, mean + scale * student_draw(df, rng), jnp.inf)
 
-    def relative_sample(self, belief: VarianceTally, rng: Rng) -> Array:
-        return self.scores(belief, rng)
-
-    def sample(self, belief: VarianceTally, rng: Rng) -> Array:
-        return belief.tally.origin + self.scores(belief, rng)
+    def origin(self, belief: VarianceTally) -> Array:
+        return belief.tally.origin
 
     def quantile_scores(self, belief: VarianceTally, tail: ArrayLike) -> Array:
         mean, scale, df = self._student(belief)
         return jnp.where(scale < jnp.inf, mean + scale * quantiles.student(df, tail), jnp.inf)
 
-    def quantile(self, belief: VarianceTally, tail: ArrayLike) -> Array:
-        return belief.tally.origin + self.quantile_scores(belief, tail)
+    def score_marginals(self, belief: VarianceTally) -> Marginals:
+        mean, scale, df = self._student(belief)
+        return Marginals(
+            mean,
+            scale,
+            lambda tail: quantiles.student(df, tail),
+            lambda z: -(df + 1) / 2 * jnp.log1p(z * z / df),
+        )
 
     def posterior_spread(self, belief: VarianceTally) -> tuple[Array, Array]:
         return self._student(belief)[:2]

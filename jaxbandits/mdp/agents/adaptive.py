@@ -16,6 +16,10 @@ from jaxbandits.core.spec import Feedback
 from jaxbandits.mdp import bayes_adaptive
 from jaxbandits.mdp.agents.lookahead import LookaheadAgent
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.policies.selection import (
+    Argmax,
+    Rule,
+)
 
 
 class BayesAdaptive(LookaheadAgent):
@@ -30,6 +34,7 @@ class BayesAdaptive(LookaheadAgent):
     reward_prior: priors.Prior | None = None
     rewards: Reals = None
     discount: Real = None
+    noise_std = None
     solution: bayes_adaptive.BeliefGraph = derived()
 
     def action_values(self, env: Environment, horizon: int) -> np.ndarray:
@@ -41,7 +46,10 @@ class BayesAdaptive(LookaheadAgent):
         agent = self.declared(spec)._with_priors()
         solution, starts = bayes_adaptive.solve(agent._problem()), agent.spec.start
         steps = np.sum(agent.discount ** np.arange(horizon))
-        values = solution.action_values[solution.nodes[0]] * agent.unit + steps * agent.origin
+        values = (
+            solution.action_values[solution.nodes[0]] * agent.posterior.unit
+            + steps * agent.posterior.origin
+        )
         return values if starts is None else np.where(starts[:, None] > 0, values, np.nan)
 
     def prepare(self) -> Self:
@@ -53,9 +61,9 @@ class BayesAdaptive(LookaheadAgent):
     def init(self, rng: Rng) -> Array:
         return jnp.int32(0)
 
-    def select(self, state: Array, context: Observation, rng: Rng) -> Array:
+    def action_rule(self, state: Array, context: Observation) -> Rule:
         node = self._node(state, context)
-        return arms.argmax(arms.take(self.solution.action_values, node), rng)
+        return Argmax(arms.take(self.solution.action_values, node))
 
     def update(self, state: Array, feedback: Feedback, rng: Rng) -> Array:
         outcome = self.spec.position_reached(feedback.next_context)
@@ -90,12 +98,12 @@ class BayesAdaptive(LookaheadAgent):
             assert isinstance(prior, priors.Beta)
             signals = np.stack(np.broadcast_arrays(prior.b, prior.a), -1)
             signals = np.broadcast_to(signals, (spec.states * spec.arms, 2)).reshape(*shape[:2], 2)
-            rewards = (spec.reward_range - self.origin) / self.unit
+            rewards = (spec.reward_range - self.posterior.origin) / self.posterior.unit
         else:
-            signals, rewards = np.ones((*shape[:2], 1)), self.rewards[..., None]
+            signals, rewards = np.ones((*shape[:2], 1)), self.known_rewards[..., None]
         return bayes_adaptive.BayesAdaptiveMDP(
             spec,
-            np.broadcast_to(self.concentration, shape),
+            np.broadcast_to(self.posterior.concentration, shape),
             signals,
             np.broadcast_to(rewards, (*shape, signals.shape[-1])),
             self.discount,

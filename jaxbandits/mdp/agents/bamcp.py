@@ -14,6 +14,10 @@ from jaxbandits.mdp.agents.base import discounted_steps
 from jaxbandits.mdp.agents.lookahead import LookaheadAgent
 from jaxbandits.mdp.agents.planning import Experience
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.policies.selection import (
+    RandomArgmax,
+    Rule,
+)
 
 _ROLLOUT_EPSILON = 0.5
 _ROLLOUT_STEP_SIZE = 0.1
@@ -62,7 +66,8 @@ class BAMCP(LookaheadAgent):
     Where rewards are unknown, histories branch on them too: on the success or failure that a Beta
     prior counts, or under a Normal prior on whether a reward beats its posterior mean. That is
     coarser than the reward itself, so only the former approaches the Bayes-optimal action. See
-    `LookaheadAgent` for the other fields.
+    `LookaheadAgent` for the other fields. Its `probabilities` are an average over 4,096 searches
+    with fixed draws, and have a standard error of up to 0.008.
 
     Attributes:
         simulations: for each step.
@@ -93,27 +98,37 @@ class BAMCP(LookaheadAgent):
     def init(self, rng: Rng) -> SearchState:
         return SearchState(self.no_experience(), jnp.zeros((self.spec.states, self.spec.arms)))
 
-    def select(self, state: SearchState, context: Observation, rng: Rng) -> Array:
-        return arms.argmax(self.search(state, context, rng), rng)
+    def action_rule(self, state: SearchState, context: Observation) -> Rule:
+        return RandomArgmax(lambda rng: self.search(state, context, rng))
 
     def update(self, state: SearchState, feedback: Feedback, rng: Rng) -> SearchState:
         values, pair = state.rollout_values, (feedback.context.state, feedback.action)
         ahead = _ROLLOUT_DISCOUNT * arms.take(values, (feedback.next_context.state,)).max()
-        error = (feedback.reward - self.origin) / self.unit + ahead - arms.take(values, pair)
-        values = arms.add(values, pair, _ROLLOUT_STEP_SIZE * error)
+        error = (
+            (feedback.reward - self.posterior.origin) / self.posterior.unit
+            + ahead
+            - arms.take(values, pair)
+        )
+        values = arms.add(values, pair, arms.once(_ROLLOUT_STEP_SIZE * error))
         return SearchState(self.observe(state.experience, feedback, rng), values)
 
     def search(self, state: SearchState, context: Observation, rng: Rng) -> Array:
         """Each action's mean simulated return, in units of the reward range."""
         spec, experience = self.spec, state.experience
         depth = jnp.clip(spec.horizon - experience.t, 1, self.depth).astype(jnp.int32)
-        expected = self.reward_moments(experience)[0]
+        expected = arms.once(self.posterior.reward_moments(experience)[0])
 
         def simulate(number: Array, tree: Tree) -> Tree:
             own = rng.fold(number)
             known = self.rewards is not None
-            rewards = self.rewards if known else self.sample_rewards(experience, own)[..., None]
-            draw = SampledMDP(self.sample_transitions(experience, own), rewards)
+            rewards = (
+                self.known_rewards
+                if known
+                else self.posterior.sample_rewards(experience, own)[..., None]
+            )
+            draw = arms.once(
+                SampledMDP(self.posterior.sample_transitions(experience, own), rewards)
+            )
 
             def descend(level: Array, walk: Simulation) -> Simulation:
                 here, step = own.at(level).fork("walk"), (context.step + level) % spec.steps
@@ -160,12 +175,14 @@ class BAMCP(LookaheadAgent):
         visits, means = (arms.take(table, (node,)) for table in (tree.visits, tree.means))
         sizes = visits.astype(float)
         usual = _EXPLORATION * discounted_steps(self.discount, left)
-        c = usual if self.c is None else self.c / self.unit
+        c = usual if self.c is None else self.c / self.posterior.unit
         bonus = c * jnp.sqrt(jnp.log(jnp.maximum(sizes.sum(), 1))) * lax.rsqrt(sizes)
         upper = jnp.where(visits == 0, jnp.inf, means + bonus)
         rolling = jnp.where(rng.fork("rollout").uniform() < _ROLLOUT_EPSILON, 0, rollout_values)
         scores = jnp.where(node < len(tree.visits), upper, rolling)
-        return arms.argmax(scores, rng)
+        if self.spec.available is not None:  # only the root's mask is known
+            scores = arms.masked(scores, self.spec.available | (node > 0))
+        return arms.once(arms.argmax(scores, rng))
 
     def _move(
         self, draw: SampledMDP, expected: Array, step: Array, pair: arms.Index, rng: Rng
@@ -186,10 +203,12 @@ class BAMCP(LookaheadAgent):
         """Whether a simulated reward is a success, or under a Normal prior beats its mean."""
         prior = self.reward_model
         if isinstance(prior, priors.Normal):
-            noise = prior.noise_std / self.unit * rng.normal()
+            noise = prior.noise_std / self.posterior.unit * rng.normal()
             return mean + noise > arms.take(expected, pair)
         low, high = self.spec.reward_range
-        return rng.uniform() * (high - low) < mean * self.unit + (self.origin - low)
+        return rng.uniform() * (high - low) < mean * self.posterior.unit + (
+            self.posterior.origin - low
+        )
 
     def _back_up(self, tree: Tree, walk: Simulation, depth: Array) -> Tree:
         def credit(back: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:

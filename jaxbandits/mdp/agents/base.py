@@ -9,16 +9,19 @@ from jax import Array
 
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import Real, Reals
-from jaxbandits.core.policy import Policy
 from jaxbandits.core.spec import Spec
 from jaxbandits.mdp.spec import MDPSpec
+from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.units import larger, largest, usual_start
 
 _DISCOUNT = 0.95  # for agents that need one in a continuing MDP that declares none
 
 
-class Agent(Policy):
+class Agent(RulePolicy):
     """A policy for MDPs: its context is an `Observation`, and its `spec` an `MDPSpec`.
+
+    Where actions are masked, a built-in agent acts among the available ones. Its targets and plans
+    still take every action to be available at later steps.
 
     Attributes:
         reward_range: the `(low, high)` of mean rewards that defaults and bonuses scale with, in
@@ -26,7 +29,6 @@ class Agent(Policy):
     """
 
     reward_range: Reals = dataclasses.field(default=None, kw_only=True)
-    discount = cast(Any, None)  # subclasses that have one declare it
 
     @property
     def spec(self) -> MDPSpec:
@@ -36,7 +38,8 @@ class Agent(Policy):
         self.require("reward_range", lambda r: np.shape(r) == (2,), "must be (low, high)")
         self.require_finite("reward_range")
         self.require("reward_range", lambda r: r[0] < r[1], "must have low below high")
-        self.require_probability("discount")
+        if "discount" in self.parameters():
+            self.require_probability("discount")
 
     def require_failure_probability(self) -> None:
         self.require("delta", lambda p: (p > 0) & (p < 1), "must be above 0 and below 1")
@@ -108,13 +111,13 @@ class Agent(Policy):
                 f"an episode_length, or use {alternative}."
             )
 
-    def discount_for(self, episodic: bool) -> Real:
+    def discount_for(self, given: Real, episodic: bool) -> Real:
         """The given discount, checked; by default 1 in episodes, and else the declared or 0.95."""
         if episodic:
-            return 1.0 if self.discount is None else self.discount
+            return 1.0 if given is None else given
         self.require("discount", lambda g: g < 1, "must be below 1 where values never end")
         declared = _DISCOUNT if self.spec.discount is None else self.spec.discount
-        return declared if self.discount is None else self.discount
+        return declared if given is None else given
 
 
 def discounted_steps(discount: Real, steps: Any) -> Array:

@@ -10,8 +10,8 @@ from jaxbandits import priors
 from jaxbandits.core.fields import Integer, Real, Reals, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.mdp import bellman
-from jaxbandits.mdp.agents.planning import Experience, PlanningAgent
-from jaxbandits.mdp.agents.posterior import BayesianAgent
+from jaxbandits.mdp.agents.planning import Experience
+from jaxbandits.mdp.agents.posterior import BayesianModel, BayesianPlanner
 
 
 class MeanModel(NamedTuple):
@@ -21,8 +21,8 @@ class MeanModel(NamedTuple):
     reward_std: Array
 
 
-class MeanModelAgent(BayesianAgent, PlanningAgent):
-    """See `BayesianAgent` for the priors. `reward_prior` is a Normal or a Beta.
+class MeanModelAgent(BayesianPlanner):
+    """See `BayesianPlanner` for the priors. `reward_prior` is a Normal or a Beta.
 
     Attributes:
         bonus_scale: multiplies the bonus.
@@ -40,15 +40,15 @@ class MeanModelAgent(BayesianAgent, PlanningAgent):
     def validate(self) -> None:
         super().validate()
         self.require_non_negative("bonus_scale")
-        self.require_normal_or_beta()
+        BayesianModel.require_moments(self)
 
     def prepare(self) -> Self:
-        return super().prepare().evolve(discount=self.discount_for(self.episodic))
+        return super().prepare().evolve(discount=self.discount_for(self.discount, self.episodic))
 
     def mean_model(self, experience: Experience) -> MeanModel:
-        concentrations = self.concentrations(experience)
-        total = concentrations.sum(-1)
-        mean, std = self.reward_moments(experience)
+        concentrations = self.posterior.concentrations(experience)
+        total = arms.once(concentrations.sum(-1))
+        mean, std = self.posterior.reward_moments(experience)
         return MeanModel(concentrations / total[..., None], mean, 1 + total, std)
 
 

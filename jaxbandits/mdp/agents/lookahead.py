@@ -1,19 +1,20 @@
 """What the agents that look ahead over their own future beliefs share."""
 
-from typing import Any, Self, cast
+from typing import Self
 
 import numpy as np
 
 from jaxbandits import priors
 from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Real, derived
-from jaxbandits.mdp.agents.posterior import BayesianAgent
+from jaxbandits.core.fields import Reals, abstract, derived
+from jaxbandits.mdp.agents.planning import ModelAgent
+from jaxbandits.mdp.agents.posterior import BayesianModel
 
 
-class LookaheadAgent(BayesianAgent):
+class LookaheadAgent(ModelAgent):
     """Seeks the highest expected reward over the rest of the run, past the ends of episodes too.
 
-    See `BayesianAgent` for the priors. Subclasses declare these fields as well.
+    See `BayesianPlanner` for the priors. Subclasses declare these fields as well.
 
     Attributes:
         reward_prior: by default Beta(1, 1) where rewards are bounded.
@@ -22,20 +23,26 @@ class LookaheadAgent(BayesianAgent):
         discount: by default the environment's, or 1.
     """
 
-    rewards = cast(Any, None)
+    transition_prior = abstract()
+    reward_prior = abstract()
+    noise_std = abstract()
+    rewards = abstract()
+    discount = abstract()
+    posterior: BayesianModel = derived()
+    known_rewards: Reals = derived()  # `[states, actions, 1 or positions]`, on the plans' scale
     several_starts: bool = derived(static=True)
+
+    @property
+    def reward_model(self) -> priors.Prior:
+        return self.posterior.reward_prior
 
     def validate(self) -> None:
         super().validate()
-        self.require_normal_or_beta()
+        BayesianModel.check(self)
+        BayesianModel.require_moments(self)
         self.require_finite("rewards")
         for name in ("reward_prior", "noise_std"):
             self.require(name, lambda _: self.rewards is None, "contradicts rewards: give one")
-
-    def default_reward_prior(self, noise_std: Real) -> priors.Prior:
-        if self.spec.reward_range is not None and self.noise_std is None:
-            return priors.Beta(1.0, 1.0)
-        return super().default_reward_prior(noise_std)
 
     def prepare(self) -> Self:
         spec = self.spec
@@ -49,8 +56,9 @@ class LookaheadAgent(BayesianAgent):
             raise RefusalError(f"{self} needs to know where episodes begin: declare MDPSpec.start.")
         declared = 1.0 if spec.discount is None else spec.discount
         several = spec.episode_length is not None and np.count_nonzero(spec.start) > 1
-        agent = super().prepare().evolve(several_starts=bool(several))
+        posterior = BayesianModel.of(self, binary=spec.reward_range is not None)
+        agent = self.evolve(posterior=posterior, several_starts=bool(several))
         if self.rewards is not None:
             known = self.rewards.reshape(*shape[:2], -1)
-            agent = agent.evolve(rewards=(known - agent.origin) / agent.unit)
+            agent = agent.evolve(known_rewards=(known - posterior.origin) / posterior.unit)
         return agent.evolve(discount=declared if self.discount is None else self.discount)

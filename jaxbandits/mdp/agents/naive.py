@@ -14,6 +14,11 @@ from jaxbandits.core.spec import Feedback
 from jaxbandits.mdp.agents.values import QTable, ValueAgent
 from jaxbandits.mdp.spec import Observation
 from jaxbandits.policies import selection
+from jaxbandits.policies.selection import (
+    Boltzmann,
+    EpsilonArgmax,
+    Rule,
+)
 
 
 class DitheringAgent(ValueAgent):
@@ -50,13 +55,13 @@ class DitheringAgent(ValueAgent):
             return prepared.evolve(epsilon=0.0 if self.optimistic else 0.1)
         return prepared
 
-    def choose(self, table: QTable, row: arms.Index, rng: Rng) -> Array:
+    def dither(self, table: QTable, row: arms.Index) -> Rule:
         values = arms.take(table.values, row)
         if self.temperature is not None:
-            return selection.softmax(values, self.temperature, rng)
+            return Boltzmann(values, self.temperature)
         if self.noise is not None:
-            return selection.gaussian_noise(values, self.noise, rng)
-        return selection.epsilon_greedy(values, self.epsilon, rng)
+            return selection.gaussian_argmax(values, self.noise)
+        return EpsilonArgmax(values, self.epsilon)
 
 
 def q_learning_update(agent: ValueAgent, table: QTable, feedback: Feedback) -> QTable:
@@ -71,8 +76,8 @@ class QLearning(DitheringAgent):
     def init(self, rng: Rng) -> QTable:
         return self.first_table()
 
-    def select(self, state: QTable, context: Observation, rng: Rng) -> Array:
-        return self.choose(state, self.row(context), rng)
+    def action_rule(self, state: QTable, context: Observation) -> Rule:
+        return self.dither(state, self.row(context))
 
     def update(self, state: QTable, feedback: Feedback, rng: Rng) -> QTable:
         return q_learning_update(self, state, feedback)
@@ -87,20 +92,33 @@ class Commitment(NamedTuple):
 class Sarsa(DitheringAgent):
     """The target is r + discount Q(s', a'), for the action a' that it then takes.
 
-    Rummery and Niranjan (1994). See `DitheringAgent` for the fields.
+    Rummery and Niranjan (1994). See `DitheringAgent` for the fields. It draws a' in `update`, so
+    its `probabilities` are then 1 for that action. If a' turns out to be unavailable, it draws
+    again.
     """
 
     def init(self, rng: Rng) -> Commitment:
         return Commitment(self.first_table(), jnp.int32(0), jnp.bool_(False))
 
     def select(self, state: Commitment, context: Observation, rng: Rng) -> Array:
-        return jnp.where(
-            state.binding, state.action, self.choose(state.table, self.row(context), rng)
+        afresh = self.dither(state.table, self.row(context)).sample(self.spec.available, rng)
+        return jnp.where(self._committed(state), state.action, afresh)
+
+    def probabilities(self, state: Commitment, context: Observation) -> Array:
+        afresh = self.dither(state.table, self.row(context)).probabilities(self.spec.available)
+        return jnp.where(self._committed(state), jnp.arange(self.spec.arms) == state.action, afresh)
+
+    def _committed(self, state: Commitment) -> Array:
+        available = self.spec.available
+        return (
+            state.binding
+            if available is None
+            else state.binding & arms.take(available, state.action)
         )
 
     def update(self, state: Commitment, feedback: Feedback, rng: Rng) -> Commitment:
         row = self.next_row(feedback)
-        action = self.choose(state.table, row, rng).astype(jnp.int32)
+        action = arms.once(self.dither(state.table, row).sample(None, rng).astype(jnp.int32))
         target = self.target(feedback, arms.take(state.table.values, (*row, action)))
         table = self.learn(state.table, (*self.row(feedback.context), feedback.action), target)
         after = feedback.next_context
@@ -129,8 +147,8 @@ class MonteCarlo(DitheringAgent):
         averaging = self.step_size is None and self.decay is None
         return DitheringAgent.prepare(self.evolve(decay=1.0) if averaging else self)
 
-    def discount_for(self, episodic: bool) -> Real:
-        return super().discount_for(True)
+    def discount_for(self, given: Real, episodic: bool) -> Real:
+        return super().discount_for(given, True)
 
     def longest_return(self) -> Real:
         return self.spec.steps
@@ -139,8 +157,8 @@ class MonteCarlo(DitheringAgent):
         blank = jnp.zeros(self.spec.steps, jnp.int32)
         return Episode(self.first_table(), blank, blank, blank.astype(float))
 
-    def select(self, state: Episode, context: Observation, rng: Rng) -> Array:
-        return self.choose(state.table, self.row(context), rng)
+    def action_rule(self, state: Episode, context: Observation) -> Rule:
+        return self.dither(state.table, self.row(context))
 
     def update(self, state: Episode, feedback: Feedback, rng: Rng) -> Episode:
         seen, steps = feedback.context, self.spec.steps

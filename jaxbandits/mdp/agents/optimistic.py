@@ -16,19 +16,10 @@ from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.mdp import bellman
 from jaxbandits.mdp.agents.planning import Empirical, Experience, Knowledge, PlanningAgent
+from jaxbandits.mdp.spec import Observation
 
 
-class VisitTimed(PlanningAgent):
-    """In a continuing MDP, its schedule is each pair's visits when the plan was made."""
-
-    def first_schedule(self) -> Array:
-        return jnp.zeros(self.spec.states * self.spec.arms, jnp.int32)
-
-    def next_schedule(self, schedule: Array, experience: Experience) -> Array:
-        return experience.rewards.counts
-
-
-class RMax(VisitTimed):
+class RMax(PlanningAgent):
     """Until a pair is known, plans have it pay r_max and lead to the best state.
 
     Brafman and Tennenholtz (2002). A pair is known after `threshold` visits, which fix its model
@@ -41,6 +32,8 @@ class RMax(VisitTimed):
 
     threshold: Integer = None
     discount: Real = None
+    replan_every = None
+    timed_by_visits = True
 
     def validate(self) -> None:
         super().validate()
@@ -49,7 +42,9 @@ class RMax(VisitTimed):
     def prepare(self) -> Self:
         self.require_range()
         threshold = 10 * (1 + self.noise_share) if self.threshold is None else self.threshold
-        return self.evolve(threshold=threshold, discount=self.discount_for(self.episodic))
+        return self.evolve(
+            threshold=threshold, discount=self.discount_for(self.discount, self.episodic)
+        )
 
     def observe(self, experience: Experience, feedback: Feedback, rng: Rng) -> Experience:
         visits = arms.take(experience.rewards.counts, self.pair_of(feedback))
@@ -70,7 +65,7 @@ class RMax(VisitTimed):
 
 
 class BonusAgent(PlanningAgent):
-    """Subclasses may add fields after these.
+    """Plans with a bonus from a confidence bound. Subclasses may add fields after these.
 
     Attributes:
         bonus_scale: multiplies the published bonus, which is very cautious: try 0.001 to 0.1.
@@ -100,8 +95,11 @@ class UCBVI(BonusAgent):
 
     Azar, Osband and Munos (2017), with their Chernoff-Hoeffding bonus. Unlike the paper, it learns
     the rewards, caps values at the steps left instead of H, and does not cap them at the last
-    episode's: a scaled-down bonus could then never recover from bad luck.
+    episode's: a scaled-down bonus could then never recover from bad luck. See `BonusAgent` for the
+    fields.
     """
+
+    discount = replan_every = None
 
     def prepare(self) -> Self:
         self.require_episodes("UCRL2 or MBIEEB")
@@ -118,7 +116,7 @@ class UCBVI(BonusAgent):
         return jnp.minimum(model.backup(ahead), left)
 
 
-class UCRL2(BonusAgent, VisitTimed):
+class UCRL2(BonusAgent):
     """Plans for the best MDP within confidence sets (Jaksch, Ortner and Auer 2010).
 
     At step t a mean reward may rise by sqrt(7 ln(2 S A t / delta) / (2 n)), up to 1, and a row of
@@ -126,13 +124,15 @@ class UCRL2(BonusAgent, VisitTimed):
 
     In a continuing MDP it seeks the average reward, to within 1 / sqrt(t), and plans again rather
     than repeat a pair whose visits have doubled. With episodes it plans for each, as in Osband,
-    Russo and Van Roy (2013).
+    Russo and Van Roy (2013). See `BonusAgent` for the other fields.
 
     Attributes:
         replan_every: in a continuing MDP, plan at this fixed interval instead.
     """
 
     replan_every: Integer = None
+    discount = None
+    timed_by_visits = True
 
     def bounded_steps(self) -> Real:
         return 1
@@ -152,6 +152,15 @@ class UCRL2(BonusAgent, VisitTimed):
     def tolerance(self, experience: Experience) -> Real:
         return lax.rsqrt(experience.t.astype(float) + 1)
 
+    def note(self, state: Knowledge, context: Observation, action: Array) -> Array | None:
+        """Under a mask, whether this visit doubles its pair's: the plan's choice may never come."""
+        if self.spec.available is None or self.episodic:
+            return None
+        pair = context.state * self.spec.arms + action
+        return _doubled(
+            arms.take(state.experience.rewards.counts, pair) + 1, arms.take(state.schedule, pair)
+        )
+
     def is_due(self, state: Knowledge, feedback: Feedback) -> Array:
         if self.replan_every is not None:
             return super().is_due(state, feedback)
@@ -160,7 +169,12 @@ class UCRL2(BonusAgent, VisitTimed):
             arms.take(self.by_pair(table), row)
             for table in (state.experience.rewards.counts, state.schedule, state.plan)
         )
-        return jnp.any((values == values.max()) & (visits - before >= jnp.maximum(before, 1)))
+        due = jnp.any((values == values.max()) & _doubled(visits, before))
+        return due if feedback.note is None else due | feedback.note
+
+
+def _doubled(visits: Array, before: Array) -> Array:
+    return visits - before >= jnp.maximum(before, 1)
 
 
 class MBIEEB(BonusAgent):
@@ -168,7 +182,7 @@ class MBIEEB(BonusAgent):
 
     beta = V_max sqrt(ln(2 S A T / delta) / 2), where V_max is 1 / (1 - discount), or H. The model
     never stops learning, so the horizon T stands for the paper's m. An untried pair counts as one
-    visit that paid r_max and led to the best state.
+    visit that paid r_max and led to the best state. See `BonusAgent` for the other fields.
 
     Attributes:
         discount: by default 1 in episodes; else the environment's, or 0.95.
@@ -179,7 +193,9 @@ class MBIEEB(BonusAgent):
     replan_every: Integer = None
 
     def prepare(self) -> Self:
-        return BonusAgent.prepare(self.evolve(discount=self.discount_for(self.episodic)))
+        return BonusAgent.prepare(
+            self.evolve(discount=self.discount_for(self.discount, self.episodic))
+        )
 
     def model(self, experience: Experience, rng: Rng) -> Empirical:
         spec, seen = self.spec, Empirical.of(self, experience)

@@ -16,6 +16,10 @@ from jaxbandits.mdp.agents.base import Agent
 from jaxbandits.mdp.agents.naive import q_learning_update
 from jaxbandits.mdp.agents.values import QTable, ValueAgent
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.policies.selection import (
+    Argmax,
+    Rule,
+)
 from jaxbandits.policies.units import larger
 
 
@@ -57,12 +61,12 @@ class QPlusU(ValueAgent):
     def init(self, rng: Rng) -> QTable:
         return self.first_table()
 
-    def select(self, state: QTable, context: Observation, rng: Rng) -> Array:
+    def action_rule(self, state: QTable, context: Observation) -> Rule:
         assert state.counts is not None
         values, counts = (arms.take(x, self.row(context)) for x in (state.values, state.counts))
         sizes = counts.astype(float)
         bonus = self.c * jnp.sqrt(jnp.log(jnp.maximum(sizes.sum(), 1))) * lax.rsqrt(sizes)
-        return arms.argmax(jnp.where(counts == 0, jnp.inf, values - values.max() + bonus), rng)
+        return Argmax(jnp.where(counts == 0, jnp.inf, values - values.max() + bonus))
 
     def update(self, state: QTable, feedback: Feedback, rng: Rng) -> QTable:
         return q_learning_update(self, state, feedback)
@@ -118,8 +122,8 @@ class UCBQLearning(Agent):
         extra = (none, none, none.value) if self.bonus == "bernstein" else (None, None, None)
         return Bounds(none.plus(self.spec.steps), jnp.zeros(shape, jnp.int32), *extra)
 
-    def select(self, state: Bounds, context: Observation, rng: Rng) -> Array:
-        return arms.argmax(self._row(state, context), rng)
+    def action_rule(self, state: Bounds, context: Observation) -> Rule:
+        return Argmax(self._row(state, context))
 
     def update(self, state: Bounds, feedback: Feedback, rng: Rng) -> Bounds:
         spec, seen, after = self.spec, feedback.context, feedback.next_context

@@ -7,11 +7,15 @@ import optax
 from jax import Array, lax
 
 from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real
+from jaxbandits.core.fields import Real
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.mdp.agents.base import Agent
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.policies.selection import (
+    Argmax,
+    Rule,
+)
 
 
 class Search(NamedTuple):
@@ -21,7 +25,7 @@ class Search(NamedTuple):
     noise: Array  # standard normal; the episode plays `parameters + std * noise`
     baseline: Array  # the return to beat
     spread: Array  # the running mean square of return - baseline
-    optimizer: PyTree
+    optimizer: optax.OptState
     started: Array
 
 
@@ -78,9 +82,9 @@ class ParameterPerturbation(Agent):
         search = Search(parameters, rng.normal(shape), zero, zero, optimizer, jnp.bool_(False))
         return Attempt(search, zero)
 
-    def select(self, state: Attempt, context: Observation, rng: Rng) -> Array:
+    def action_rule(self, state: Attempt, context: Observation) -> Rule:
         own, noise = (arms.take(table, (context.state,)) for table in state.search[:2])
-        return arms.argmax(own + self.std * noise, rng)
+        return Argmax(own + self.std * noise)
 
     def update(self, state: Attempt, feedback: Feedback, rng: Rng) -> Attempt:
         # Episodes are equally long, so a shift of all rewards changes no comparison.

@@ -1,20 +1,25 @@
 """The base of agents that learn a model, and act greedily on a plan made from it."""
 
 import abc
-from typing import Any, NamedTuple, Self, cast
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxbandits import priors
 from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real
+from jaxbandits.core.fields import PyTree, Real, abstract
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback, Spec
 from jaxbandits.core.tally import Tally
 from jaxbandits.mdp import bellman
 from jaxbandits.mdp.agents.base import Agent
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.policies.selection import (
+    Argmax,
+    Rule,
+)
 
 _TOLERANCE = 1e-5  # of value iteration, as a share of the rewards' range
 _SWEEPS = 1000  # the most for one plan; the next goes on from where it stopped
@@ -34,6 +39,18 @@ class Knowledge(NamedTuple):
     schedule: PyTree  # what decides when a continuing agent next plans
 
 
+class PairTallies(NamedTuple):
+    """Keeps a `Tally` of each pair's rewards, as a prior keeps its belief."""
+
+    pairs: Spec
+
+    def init(self) -> Tally:
+        return Tally.empty(self.pairs)
+
+    def update(self, tally: Tally, pair: Array, reward: Array, rng: Rng) -> Tally:
+        return tally.add(pair, reward, self.pairs)
+
+
 class ModelAgent(Agent):
     """Keeps counts of transitions, and by default a tally of rewards."""
 
@@ -46,22 +63,23 @@ class ModelAgent(Agent):
             family=spec.family, reward_range=spec.reward_range, noise_std=spec.noise_std
         )
 
-    def first_belief(self) -> PyTree:
-        return Tally.empty(self.pairs)
-
-    def next_belief(self, belief: PyTree, pair: Array, reward: Array, rng: Rng) -> PyTree:
-        return belief.add(pair, reward, self.pairs)
+    @property
+    def reward_model(self) -> priors.Prior | PairTallies:
+        """What starts and updates `Experience.rewards`."""
+        return PairTallies(self.pairs)
 
     def no_experience(self) -> Experience:
         shape = (self.spec.states, self.spec.arms, self.spec.width)
-        return Experience(jnp.zeros(shape, jnp.int32), self.first_belief(), jnp.int32(0))
+        return Experience(jnp.zeros(shape, jnp.int32), self.reward_model.init(), jnp.int32(0))
 
     def observe(self, experience: Experience, feedback: Feedback, rng: Rng) -> Experience:
         reached = self.spec.position_reached(feedback.next_context)
         entry = (feedback.context.state, feedback.action, reached)
         return Experience(
             arms.add(experience.transitions, entry, 1),
-            self.next_belief(experience.rewards, self.pair_of(feedback), feedback.reward, rng),
+            self.reward_model.update(
+                experience.rewards, self.pair_of(feedback), feedback.reward, rng
+            ),
             experience.t + 1,
         )
 
@@ -80,7 +98,10 @@ class PlanningAgent(ModelAgent):
     reward if `discount` is None.
     """
 
-    replan_every = cast(Any, None)  # subclasses that keep `is_due` declare it
+    discount = abstract()
+    replan_every = abstract()
+    # Whether the schedule, in a continuing MDP, is each pair's visits when the plan was made.
+    timed_by_visits: ClassVar[bool] = False
 
     @abc.abstractmethod
     def model(self, experience: Experience, rng: Rng) -> PyTree:
@@ -117,11 +138,11 @@ class PlanningAgent(ModelAgent):
         return _TOLERANCE
 
     def first_schedule(self) -> PyTree:
-        return None
+        return self.next_schedule(None, self.no_experience())
 
     def next_schedule(self, schedule: PyTree, experience: Experience) -> PyTree:
         """The schedule once a plan has been made."""
-        return schedule
+        return experience.rewards.counts if self.timed_by_visits else None
 
     def is_due(self, state: Knowledge, feedback: Feedback) -> Array:
         """Whether to plan now. `state.experience` includes this feedback."""
@@ -132,9 +153,9 @@ class PlanningAgent(ModelAgent):
         plan = self.make_plan(experience, jnp.zeros((spec.steps, spec.width, spec.arms)), rng)
         return Knowledge(experience, plan, None if self.episodic else self.first_schedule())
 
-    def select(self, state: Knowledge, context: Observation, rng: Rng) -> Array:
+    def action_rule(self, state: Knowledge, context: Observation) -> Rule:
         values = arms.take(state.plan, (context.step, self.spec.position(context)))
-        return arms.argmax(values, rng)
+        return Argmax(values)
 
     def update(self, state: Knowledge, feedback: Feedback, rng: Rng) -> Knowledge:
         experience = self.observe(state.experience, feedback, rng)

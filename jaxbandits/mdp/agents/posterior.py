@@ -1,22 +1,105 @@
 """The conjugate posterior over MDPs that the Bayesian agents share."""
 
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Self, TypeAlias
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxbandits import priors
-from jaxbandits.core.fields import PyTree, Real, Reals, derived
+from jaxbandits.core.component import Component
+from jaxbandits.core.fields import Real, Reals, abstract, derived
 from jaxbandits.core.random import Rng
-from jaxbandits.mdp.agents.planning import Experience, ModelAgent
+from jaxbandits.mdp.agents.planning import Experience, PlanningAgent
 from jaxbandits.policies.units import larger
+
+if TYPE_CHECKING:
+    from jaxbandits.mdp.agents.lookahead import LookaheadAgent
+
+BayesianAgent: TypeAlias = "BayesianPlanner | LookaheadAgent"
 
 _VAGUE = 10  # noise levels in the default prior's standard deviation, where no range is declared
 
 
-class BayesianAgent(ModelAgent):
-    """A Dirichlet posterior on each row of transitions, and a conjugate one on each mean reward.
+class BayesianModel(Component):
+    """A Dirichlet posterior on each row of transitions, and a conjugate one on each mean reward."""
+
+    concentration: Reals
+    reward_prior: priors.Prior  # bound to the pairs
+    origin: Real  # plans count rewards from here,
+    unit: Real  # in units of this
+
+    @staticmethod
+    def check(agent: BayesianAgent) -> None:
+        agent.require(
+            "transition_prior",
+            lambda p: isinstance(p, priors.Dirichlet) or not isinstance(p, priors.Distribution),
+            "must be a concentration, or a priors.Dirichlet",
+        )
+        if not isinstance(agent.transition_prior, priors.Dirichlet):
+            agent.require_positive("transition_prior")
+        agent.require(
+            "reward_prior",
+            lambda prior: isinstance(prior, priors.Prior),
+            "is not a conjugate prior: give one such as priors.Normal(0, 1) or priors.Beta(1, 1)",
+        )
+        if isinstance(agent.reward_prior, priors.Normal):
+            agent.reward_prior.require_finite("std")
+        agent.require_non_negative("noise_std")
+
+    @staticmethod
+    def require_moments(agent: BayesianAgent) -> None:
+        agent.require(
+            "reward_prior",
+            lambda prior: isinstance(prior, priors.Normal | priors.Beta),
+            "must be a priors.Normal or a priors.Beta",
+        )
+
+    @classmethod
+    def of(cls, agent: BayesianAgent, *, binary: bool) -> Self:
+        """From a declared agent's fields. If `binary`, its rewards' prior is by default a Beta."""
+        spec, pairs = agent.spec, agent.pairs
+        concentration = getattr(agent.transition_prior, "concentration", agent.transition_prior)
+        shape = (spec.states, spec.arms, spec.width)
+        agent.require(
+            "transition_prior",
+            lambda _: np.shape(concentration) in ((), shape),
+            f"must be one number, or have shape {shape}",
+        )
+        if agent.noise_std is not None:
+            pairs = pairs.evolve(noise_std=agent.noise_std)
+        prior = agent.reward_prior or _default_prior(agent, pairs.noise_std, binary)
+        agent.require(
+            "noise_std",
+            lambda _: prior.takes_noise,
+            f"has no meaning for {prior}: leave it out, or use priors.Normal",
+        )
+        if prior.takes_noise and pairs.noise_std is None:
+            agent.require_range("a noise_std")
+            pairs = pairs.evolve(noise_std=agent.span / 2)
+        concentration = 1 / spec.width if concentration is None else concentration
+        return cls(concentration, prior.bind(pairs), *_scale(agent, prior))
+
+    def concentrations(self, experience: Experience) -> Array:
+        return self.concentration + experience.transitions.astype(float)
+
+    def sample_transitions(self, experience: Experience, rng: Rng) -> Array:
+        return rng.dirichlet(self.concentrations(experience), smallest=self.concentration)
+
+    def sample_rewards(self, experience: Experience, rng: Rng) -> Array:
+        rewards = self.reward_prior.sample(experience.rewards, rng.fork("rewards"))
+        return ((rewards - self.origin) / self.unit).reshape(experience.transitions.shape[:2])
+
+    def reward_moments(self, experience: Experience) -> tuple[Array, Array]:
+        """The posterior mean and standard deviation of each mean reward, on the plans' scale."""
+        level, mean, std = self.reward_prior.posterior_moments(experience.rewards)
+        shape = experience.transitions.shape[:2]
+        return (mean + (level - self.origin)).reshape(shape) / self.unit, std.reshape(
+            shape
+        ) / self.unit
+
+
+class BayesianPlanner(PlanningAgent):
+    """Plans from a Dirichlet posterior on transitions, and a conjugate one on each mean reward.
 
     Subclasses declare the fields below. One posterior serves all steps of an episode.
 
@@ -32,112 +115,38 @@ class BayesianAgent(ModelAgent):
             half the range.
     """
 
-    transition_prior = reward_prior = noise_std = cast(Any, None)
-    concentration: Reals = derived()
-    reward_model: priors.Prior = derived()  # the prior, bound to the pairs
-    origin: Real = derived()  # plans count rewards from here,
-    unit: Real = derived()  # in units of this
+    transition_prior = abstract()
+    reward_prior = abstract()
+    noise_std = abstract()
+    posterior: BayesianModel = derived()
+
+    @property
+    def reward_model(self) -> priors.Prior:
+        return self.posterior.reward_prior
 
     def validate(self) -> None:
         super().validate()
-        self.require(
-            "transition_prior",
-            lambda p: isinstance(p, priors.Dirichlet) or not isinstance(p, priors.Distribution),
-            "must be a concentration, or a priors.Dirichlet",
-        )
-        if not isinstance(self.transition_prior, priors.Dirichlet):
-            self.require_positive("transition_prior")
-        self.require(
-            "reward_prior",
-            lambda prior: isinstance(prior, priors.Prior),
-            "is not a conjugate prior: give one such as priors.Normal(0, 1) or priors.Beta(1, 1)",
-        )
-        if isinstance(self.reward_prior, priors.Normal):
-            self.reward_prior.require_finite("std")
-        self.require_non_negative("noise_std")
-
-    def require_normal_or_beta(self) -> None:
-        self.require(
-            "reward_prior",
-            lambda prior: isinstance(prior, priors.Normal | priors.Beta),
-            "must be a priors.Normal or a priors.Beta",
-        )
+        BayesianModel.check(self)
 
     def prepare(self) -> Self:
-        spec, pairs = self.spec, self.pairs
-        concentration = getattr(self.transition_prior, "concentration", self.transition_prior)
-        shape = (spec.states, spec.arms, spec.width)
-        self.require(
-            "transition_prior",
-            lambda _: np.shape(concentration) in ((), shape),
-            f"must be one number, or have shape {shape}",
-        )
-        if self.noise_std is not None:
-            pairs = pairs.evolve(noise_std=self.noise_std)
-        prior = self.reward_prior or self.default_reward_prior(pairs.noise_std)
-        self.require(
-            "noise_std",
-            lambda _: isinstance(prior, priors.Normal),
-            f"has no meaning for {prior}: leave it out, or use priors.Normal",
-        )
-        if isinstance(prior, priors.Normal) and pairs.noise_std is None:
-            self.require_range("a noise_std")
-            pairs = pairs.evolve(noise_std=self.span / 2)
-        origin, unit = self._scale(prior)
-        return (
-            super()
-            .prepare()
-            .evolve(
-                transition_prior=None,
-                reward_prior=None,
-                concentration=1 / spec.width if concentration is None else concentration,
-                reward_model=prior.bind(pairs),
-                origin=origin,
-                unit=unit,
-            )
-        )
+        posterior = BayesianModel.of(self, binary=self.spec.family == "bernoulli")
+        return super().prepare().evolve(posterior=posterior)
 
-    def default_reward_prior(self, noise_std: Real) -> priors.Prior:
-        spec = self.spec
-        if spec.family == "bernoulli" and self.noise_std is None:
-            return priors.Beta(1.0, 1.0)
-        if spec.mean_range is None and spec.prior_mean is not None and noise_std is not None:
-            return priors.Normal(spec.prior_mean, larger(_VAGUE * noise_std, 3 * spec.prior_std))
-        self.require_range("a reward_prior")
-        return priors.Normal(self.low + self.span / 2, self.span / 2)
 
-    def _scale(self, prior: priors.Prior) -> tuple[Real, Real]:
-        if self.spec.mean_range is not None:
-            return self.low, self.span
-        if isinstance(prior, priors.Normal):
-            return np.mean(prior.mean), np.mean(prior.std)
-        spec = self.spec
-        return (0.0, 1.0) if spec.prior_mean is None else (spec.prior_mean, spec.prior_std)
+def _default_prior(agent: BayesianAgent, noise_std: Real, binary: bool) -> priors.Prior:
+    spec = agent.spec
+    if binary and agent.noise_std is None:
+        return priors.Beta(1.0, 1.0)
+    if spec.mean_range is None and spec.prior_mean is not None and noise_std is not None:
+        return priors.Normal(spec.prior_mean, larger(_VAGUE * noise_std, 3 * spec.prior_std))
+    agent.require_range("a reward_prior")
+    return priors.Normal(agent.low + agent.span / 2, agent.span / 2)
 
-    def first_belief(self) -> PyTree:
-        return self.reward_model.init()
 
-    def next_belief(self, belief: PyTree, pair: Array, reward: Array, rng: Rng) -> PyTree:
-        return self.reward_model.update(belief, pair, reward, rng)
-
-    def concentrations(self, experience: Experience) -> Array:
-        return self.concentration + experience.transitions.astype(float)
-
-    def sample_transitions(self, experience: Experience, rng: Rng) -> Array:
-        return rng.dirichlet(self.concentrations(experience), smallest=self.concentration)
-
-    def sample_rewards(self, experience: Experience, rng: Rng) -> Array:
-        rewards = self.reward_model.sample(experience.rewards, rng.fork("rewards"))
-        return self.by_pair((rewards - self.origin) / self.unit)
-
-    def reward_moments(self, experience: Experience) -> tuple[Array, Array]:
-        """The posterior mean and standard deviation of each mean reward, on the plans' scale."""
-        prior, belief = self.reward_model, experience.rewards
-        if isinstance(prior, priors.Normal):
-            (mean, std), level = prior.posterior(belief), belief.origin
-        else:
-            assert isinstance(prior, priors.Beta)
-            (a, b), (level, high) = prior.posterior(belief), self.spec.reward_range
-            mean = (high - level) * a / (a + b)
-            std = (high - level) * jnp.sqrt(a * b / (a + b + 1)) / (a + b)
-        return self.by_pair(mean + (level - self.origin)) / self.unit, self.by_pair(std) / self.unit
+def _scale(agent: BayesianAgent, prior: priors.Prior) -> tuple[Real, Real]:
+    spec = agent.spec
+    if spec.mean_range is not None:
+        return agent.low, agent.span
+    if isinstance(prior, priors.Normal):
+        return np.mean(prior.mean), np.mean(prior.std)
+    return (0.0, 1.0) if spec.prior_mean is None else (spec.prior_mean, spec.prior_std)

@@ -10,8 +10,8 @@ from jaxbandits.core.fields import Integer, Real, Reals
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.mdp import bellman
-from jaxbandits.mdp.agents.planning import Experience, Knowledge, PlanningAgent
-from jaxbandits.mdp.agents.posterior import BayesianAgent
+from jaxbandits.mdp.agents.planning import Experience, Knowledge
+from jaxbandits.mdp.agents.posterior import BayesianPlanner
 
 _TOLERANCE = 1e-3  # a sampled model is further than this from the truth for a million steps
 
@@ -23,13 +23,13 @@ class Epoch(NamedTuple):
     length: Array
 
 
-class PSRL(BayesianAgent, PlanningAgent):
+class PSRL(BayesianPlanner):
     """Draws an MDP from the posterior, and follows its optimal policy for an episode.
 
     Strens (2000); Osband, Russo and Van Roy (2013). In a continuing MDP it keeps its kth draw for
     k steps. That is the schedule of Ouyang, Gagrani, Nayyar and Jain (2017), without their extra
     draws when a pair's visits double, so that all trials plan together.
-    See `BayesianAgent` for the priors.
+    See `BayesianPlanner` for the priors.
 
     Attributes:
         discount: by default the environment's, or else none: the total or the average reward.
@@ -47,7 +47,9 @@ class PSRL(BayesianAgent, PlanningAgent):
         return super().prepare().evolve(discount=discount)
 
     def model(self, experience: Experience, rng: Rng) -> tuple[Array, Array]:
-        return self.sample_transitions(experience, rng), self.sample_rewards(experience, rng)
+        return self.posterior.sample_transitions(experience, rng), self.posterior.sample_rewards(
+            experience, rng
+        )
 
     def backup(self, model: tuple[Array, Array], ahead: Array, left: Array | None) -> Array:
         transitions, rewards = model

@@ -31,6 +31,7 @@ class RLSVI(PlanningAgent):
     noise_std: Real = None
     prior_std: Real = None
     prior_mean: Real = None
+    discount = replan_every = None
 
     def validate(self) -> None:
         super().validate()

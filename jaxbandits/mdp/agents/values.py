@@ -1,13 +1,13 @@
 """The base of agents that learn action values without a model."""
 
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real, derived
+from jaxbandits.core.fields import PyTree, Real, abstract, derived
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
 from jaxbandits.mdp.agents.base import Agent, discounted_steps
@@ -40,7 +40,12 @@ class ValueAgent(Agent):
             one table treats the end of an episode as an interruption, and looks past it.
     """
 
-    step_size = decay = initial_value = optimistic = per_step = cast(Any, None)
+    discount = abstract()
+    step_size = abstract()
+    decay = abstract()
+    initial_value = abstract()
+    optimistic = abstract()
+    per_step = abstract()
     head_start: Real = derived()  # the updates that the start counts as
     steady_reward: Real = derived()  # Q starts at its return, unless an `initial_value` is given
 
@@ -72,7 +77,7 @@ class ValueAgent(Agent):
         usual = 0.1 if self.decay is None else 1.0
         return self.evolve(
             step_size=usual if self.step_size is None else self.step_size,
-            discount=self.discount_for(self.timed),
+            discount=self.discount_for(self.discount, self.timed),
             steady_reward=steady,
             head_start=float(self.optimistic or self.initial_value is not None),
         )

@@ -3,13 +3,13 @@
 import abc
 import math
 import numbers
-from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, cast
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.fields import PyTree
+from jaxbandits.core.fields import PyTree, abstract
 from jaxbandits.core.random import Rng
 from jaxbandits.mdp.spec import MDPSpec, Observation
 
@@ -36,7 +36,8 @@ class MDP(Environment):
     """
 
     is_bandit: ClassVar[bool] = False
-    episode_length = discount = cast(Any, None)
+    episode_length = abstract()
+    discount = abstract()
 
     @abc.abstractmethod
     def spec(self) -> MDPSpec:

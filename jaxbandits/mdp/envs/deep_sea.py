@@ -32,6 +32,7 @@ class DeepSea(FixedMDP):
     layered: ClassVar[bool] = True
     size: int = static()
     stochastic: bool = False
+    discount = None
 
     @property
     def episode_length(self) -> int:

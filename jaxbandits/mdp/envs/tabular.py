@@ -1,12 +1,12 @@
 """MDPs from the user's own tables."""
 
-from typing import Any, Self, cast
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.fields import Integer, Real, Reals, static, sums_to_one
+from jaxbandits.core.fields import Integer, Real, Reals, abstract, static
 from jaxbandits.core.random import Rng
 from jaxbandits.mdp.envs.base import Length, Place
 from jaxbandits.mdp.envs.fixed import FixedMDP
@@ -28,7 +28,12 @@ class GivenMDP(FixedMDP):
             there the run starts afresh, and no value looks past that.
     """
 
-    rewards = start = noise_std = bernoulli = reward_range = terminal = cast(Any, None)
+    rewards = abstract()
+    start = abstract()
+    noise_std = abstract()
+    bernoulli = abstract()
+    reward_range = abstract()
+    terminal = abstract()
 
     def require_model(self, name: str) -> None:
         """Check the shared fields against the table of probabilities in field `name`."""

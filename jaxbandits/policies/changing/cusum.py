@@ -8,12 +8,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core import arms
-from jaxbandits.core.fields import Integer, PyTree, Real
-from jaxbandits.core.random import Rng
+from jaxbandits.core.fields import Integer, PyTree, Real, Reals
 from jaxbandits.core.tally import Tally
-from jaxbandits.policies import selection
-from jaxbandits.policies.changing.memory import Forgetful
+from jaxbandits.policies.changing.memory import Forgetting
 from jaxbandits.policies.changing.ucb import ForgetfulUCB
+from jaxbandits.policies.selection import (
+    EpsilonArgmax,
+    Rule,
+)
 
 
 class Watch(NamedTuple):
@@ -25,29 +27,14 @@ class Watch(NamedTuple):
     fall: Array
 
 
-class Cusum(Forgetful):
+class Cusum(Forgetting):
     """Forgets all of an arm's rewards when the later ones stray from the first."""
 
-    threshold: Real = None
-    drift: Real = None
-    warmup: Integer = 100
+    threshold: Reals
+    drift: Reals
+    warmup: Integer
 
-    def validate(self) -> None:
-        super().validate()
-        self.require_positive("threshold")
-        self.require_non_negative("drift")
-        self.require("warmup", lambda count: count >= 1, "must be at least 1")
-
-    def prepare(self) -> Self:
-        defaults = {"threshold": 20, "drift": 0.1}
-        missing = {
-            name: multiple * 2 * self.spec.noise_scale(self, f"give {name}")
-            for name, multiple in defaults.items()
-            if getattr(self, name) is None
-        }
-        return super().prepare().evolve(**missing)
-
-    def init(self, rng: Rng) -> Watch:
+    def init(self) -> Watch:
         none = jnp.zeros(self.spec.arms)
         return Watch(Tally.empty(self.spec), none, none, none)
 
@@ -79,7 +66,7 @@ class Cusum(Forgetful):
         return state.tally._replace(t=jnp.sum(state.tally.counts))
 
 
-class CusumUCB(ForgetfulUCB, Cusum):
+class CusumUCB(ForgetfulUCB):
     """UCB on each arm's rewards since its last alarm (Liu, Lee and Shroff 2018).
 
     An arm's first `warmup` rewards give its reference mean m. Each later reward R updates
@@ -96,15 +83,29 @@ class CusumUCB(ForgetfulUCB, Cusum):
         epsilon: the paper's alpha; by default sqrt(ln(horizon) / horizon).
     """
 
+    threshold: Real = None
+    drift: Real = None
+    warmup: Integer = 100
+    c: Real = None
     epsilon: Real = None
 
     def validate(self) -> None:
         super().validate()
+        self.require_positive("threshold")
+        self.require_non_negative("drift")
+        self.require("warmup", lambda count: count >= 1, "must be at least 1")
         self.require_probability("epsilon")
 
     def prepare(self) -> Self:
-        default = math.sqrt(math.log(self.spec.horizon) / self.spec.horizon)
-        return super().prepare().evolve(epsilon=default if self.epsilon is None else self.epsilon)
+        missing = {
+            name: multiple * 2 * self.spec.noise_scale(self, f"give {name}")
+            for name, multiple in {"threshold": 20, "drift": 0.1}.items()
+            if getattr(self, name) is None
+        }
+        if self.epsilon is None:
+            missing["epsilon"] = math.sqrt(math.log(self.spec.horizon) / self.spec.horizon)
+        ready = super().prepare().evolve(**missing)
+        return ready.evolve(memory=Cusum(self.spec, ready.threshold, ready.drift, self.warmup))
 
-    def select(self, state: Watch, context: PyTree, rng: Rng) -> Array:
-        return selection.epsilon_greedy(self.scores(state, rng), self.epsilon, rng)
+    def action_rule(self, state: Watch, context: PyTree) -> Rule:
+        return EpsilonArgmax(self.scores(state), self.epsilon)

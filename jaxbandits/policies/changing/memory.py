@@ -8,23 +8,30 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core import arms
-from jaxbandits.core.fields import Integer, PyTree, Real, derived
+from jaxbandits.core.component import Component
+from jaxbandits.core.fields import Integer, PyTree, Real, static
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.random import Rng
 from jaxbandits.core.ring import Ring, capacity_for, clipped
+from jaxbandits.core.spec import Spec
 from jaxbandits.core.summation import Sum
 from jaxbandits.core.tally import Tally
 
 _FADED = 1e-20  # a smaller weight counts as none, well before it underflows
 
 
-class Forgetful(Policy):
-    """A policy whose state is a tally of recent rewards. Time is counted in rewards received."""
+class Forgetting(Component, abc.ABC):
+    """A tally of recent rewards. Time is counted in rewards received."""
+
+    spec: Spec
 
     @property
     def binary(self) -> bool:
         """Whether every remembered reward is 0 or 1."""
         return self.spec.family == "bernoulli"
+
+    @abc.abstractmethod
+    def init(self) -> PyTree:
+        """The state before any reward."""
 
     @abc.abstractmethod
     def remember(self, state: PyTree, arm: Array, reward: Array) -> PyTree:
@@ -46,21 +53,20 @@ class Faded(NamedTuple):
     origin: Array
 
 
-class Discounting(Forgetful):
+class Discounting(Forgetting):
     """Each reward, of any arm, multiplies the weight of all earlier ones by `discount`."""
 
-    discount: Real = None
-    loss: Real = derived()  # 1 - discount, which float32 would round away
+    loss: Real  # 1 - discount, which float32 would round away
 
-    def validate(self) -> None:
-        super().validate()
-        self.require("discount", lambda x: (x > 0) & (x <= 1), "must be above 0 and at most 1")
+    @staticmethod
+    def check(policy: Policy) -> None:
+        policy.require("discount", lambda x: (x > 0) & (x <= 1), "must be above 0 and at most 1")
 
-    def prepare(self) -> Self:
-        loss = self.spec.horizon**-0.5 / 4 if self.discount is None else 1 - self.discount
-        return super().prepare().evolve(discount=1 - loss, loss=loss)
+    @classmethod
+    def of(cls, spec: Spec, discount: Real) -> Self:
+        return cls(spec, spec.horizon**-0.5 / 4 if discount is None else 1 - discount)
 
-    def init(self, rng: Rng) -> Faded:
+    def init(self) -> Faded:
         none = Sum.zeros((self.spec.arms,))
         return Faded(none, none, Sum.zeros(), jnp.zeros(()))
 
@@ -85,27 +91,26 @@ class Window(NamedTuple):
     recent: Ring
 
 
-class Sliding(Forgetful):
+class Sliding(Forgetting):
     """Only the last `window` rewards, of all arms together, count."""
 
-    window: Integer = None
-    kept: Integer = derived()  # rewards stored: none where the window outlasts the trial
-    capacity: int = derived(static=True)
+    window: Integer
+    kept: Integer  # rewards stored: none where the window outlasts the trial
+    capacity: int = static()
 
-    def validate(self) -> None:
-        super().validate()
-        self.require("window", lambda window: window >= 1, "must be at least 1")
+    @staticmethod
+    def check(policy: Policy) -> None:
+        policy.require("window", lambda window: window >= 1, "must be at least 1")
 
-    def prepare(self) -> Self:
-        horizon = self.spec.horizon
-        default = max(math.ceil(4 * math.sqrt(horizon * math.log(horizon))), 1)
-        window = default if self.window is None else self.window
+    @classmethod
+    def of(cls, spec: Spec, window: Integer) -> Self:
+        horizon = spec.horizon
+        if window is None:
+            window = max(math.ceil(4 * math.sqrt(horizon * math.log(horizon))), 1)
         kept = clipped(window, horizon) % horizon
-        return (
-            super().prepare().evolve(window=window, kept=kept, capacity=capacity_for(kept, horizon))
-        )
+        return cls(spec, window, kept, capacity_for(kept, horizon))
 
-    def init(self, rng: Rng) -> Window:
+    def init(self) -> Window:
         counts, zero = jnp.zeros(self.spec.arms, jnp.int32), jnp.int32(0)
         sums = counts if self.binary else Sum.zeros(counts.shape)
         limits = (self.spec.arms, 2 if self.binary else None)

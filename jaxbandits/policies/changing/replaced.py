@@ -1,6 +1,6 @@
 """For arms whose replacement is announced."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +15,10 @@ from jaxbandits.core.spec import Feedback
 from jaxbandits.policies.wrapper import PolicyWrapper
 
 
-class Known(NamedTuple):
-    beliefs: PyTree
-    generation: Array  # of the arms that the beliefs are about
-    fresh: PyTree  # the beliefs at the start
+class Tracked(NamedTuple):
+    inner: PyTree  # the policy's state
+    generation: Array  # of the arms that it is about
+    fresh: PyTree  # its state at the start
 
 
 class ForgetReplaced(PolicyWrapper):
@@ -29,10 +29,7 @@ class ForgetReplaced(PolicyWrapper):
     scalars, such as its t, which carry on.
     """
 
-    def prepare(self) -> Self:
-        return self.evolve(policy=self.policy.bind(self.spec))
-
-    def init(self, rng: Rng) -> Known:
+    def init(self, rng: Rng) -> Tracked:
         fresh, count = self.policy.init(rng), self.spec.arms
         leaves = jax.tree.leaves(fresh, lambda node: isinstance(node, Ring))
         if any(isinstance(x, Ring) or jnp.shape(x) not in ((), (count,)) for x in leaves):
@@ -40,39 +37,42 @@ class ForgetReplaced(PolicyWrapper):
                 f"ForgetReplaced: {type(self.policy).__name__} keeps more than one entry an arm, "
                 "so one arm cannot be reset: use a policy such as Thompson or UCB1."
             )
-        return Known(fresh, jnp.zeros(count, jnp.int32), fresh)
+        return Tracked(fresh, jnp.zeros(count, jnp.int32), fresh)
 
-    def select(self, state: Known, context: PyTree, rng: Rng) -> Array:
-        return self.policy.select(self._caught_up(state, context).beliefs, None, rng)
+    def inner_state(self, state: Tracked) -> PyTree:
+        return state.inner
 
-    def note(self, state: Known, context: PyTree, action: Array) -> PyTree:
+    def inner_view(self, state: Tracked, context: PyTree) -> tuple[PyTree, None]:
+        return self._caught_up(state, context).inner, None
+
+    def note(self, state: Tracked, context: PyTree, action: Array) -> PyTree:
         # One number, so that a delay need not store the whole context.
-        inner = self.policy.note(self._caught_up(state, context).beliefs, None, action)
+        inner = super().note(state, context, action)
         return arms.take(context["generation"], action), inner
 
-    def update(self, state: Known, feedback: Feedback, rng: Rng) -> Known:
+    def update(self, state: Tracked, feedback: Feedback, rng: Rng) -> Tracked:
         (born, note), arm = feedback.note, feedback.action
         newest = {"generation": state.generation.at[arm].max(born, wrap_negative_indices=False)}
         state = self._caught_up(state, newest)
-        beliefs = self.policy.update(state.beliefs, Feedback(arm, feedback.reward, note=note), rng)
+        inner = self.policy.update(state.inner, Feedback(arm, feedback.reward, note=note), rng)
         current = born == arms.take(state.generation, arm)
         return state._replace(
-            beliefs=jax.tree.map(
+            inner=jax.tree.map(
                 lambda new, old: lax.select(current, new, old) if new.ndim else new,
-                beliefs,
-                state.beliefs,
+                inner,
+                state.inner,
             )
         )
 
-    def _caught_up(self, state: Known, context: PyTree) -> Known:
+    def _caught_up(self, state: Tracked, context: PyTree) -> Tracked:
         if not (isinstance(context, dict) and "generation" in context):
             raise RefusalError(
                 "ForgetReplaced is not told of replacements: use envs.Replaced(announced=True)."
             )
         new = context["generation"] > state.generation
-        beliefs = jax.tree.map(
+        inner = jax.tree.map(
             lambda fresh, old: jnp.where(new, fresh, old) if old.ndim else old,
             state.fresh,
-            state.beliefs,
+            state.inner,
         )
-        return Known(beliefs, context["generation"], state.fresh)
+        return Tracked(inner, context["generation"], state.fresh)

@@ -2,62 +2,57 @@
 
 from typing import Self
 
-import jax.numpy as jnp
-from jax import Array
-
 from jaxbandits import priors
-from jaxbandits.core.fields import PyTree, Real, derived
+from jaxbandits.core.fields import Integer, PyTree, Real, derived
 from jaxbandits.core.random import Rng
-from jaxbandits.core.spec import Feedback
-from jaxbandits.policies.changing.memory import Discounting, Forgetful, Sliding
-from jaxbandits.policies.thompson import Thompson
-from jaxbandits.priors.beta import BinaryCounts
+from jaxbandits.core.spec import Feedback, Spec
+from jaxbandits.policies import selection
+from jaxbandits.policies.bayesian import BayesianPolicy
+from jaxbandits.policies.changing.memory import Discounting, Forgetting, Sliding
+from jaxbandits.policies.selection import (
+    Rule,
+)
 
 
-class ForgetfulThompson(Forgetful):
+class ForgetfulThompson(BayesianPolicy):
     """`Thompson`, with its fields, on what is remembered. The prior itself never fades."""
 
-    prior: priors.Prior | None = None
-    noise_std: Real = None
-    rule: Thompson = derived()
+    memory: Forgetting = derived()
 
     @property
-    def binary(self) -> bool:
-        return isinstance(self.rule.model, priors.Beta) or super().binary
+    def counted_spec(self) -> Spec:
+        """The declaration of the rewards as the prior counts them."""
+        binary = isinstance(self.model, priors.Beta)
+        return self.spec.evolve(family="bernoulli") if binary else self.spec
 
     def validate(self) -> None:
-        super().validate()
         self.require(
             "prior",
             lambda prior: isinstance(prior, priors.Beta | priors.Normal),
             "cannot forget: use priors.Beta or priors.Normal",
         )
-        self.require_non_negative("noise_std")
+        super().validate()
 
     def prepare(self) -> Self:
-        rule = Thompson(self.prior, self.noise_std).bind(self.spec)
-        self.evolve(prior=rule.model).validate()  # the default follows the environment
-        return super().prepare().evolve(prior=None, noise_std=None, rule=rule)
+        ready = super().prepare()
+        ForgetfulThompson.validate(ready)  # the default prior follows the environment
+        return ready
 
-    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
-        tally = self.recall(state)
-        if not isinstance(self.rule.model, priors.Beta):
-            return self.rule.select(tally, context, rng)
-        won = tally.relative_total
-        lost = tally.sizes - won
-        return self.rule.select(
-            BinaryCounts(jnp.maximum(won, 0), jnp.maximum(lost, 0)), context, rng
-        )
+    def belief(self, state: PyTree) -> PyTree:
+        return self.model.belief_from(self.memory.recall(state))
+
+    def init(self, rng: Rng) -> PyTree:
+        return self.memory.init()
+
+    def action_rule(self, state: PyTree, context: PyTree) -> Rule:
+        return selection.probability_matching(self.model, self.belief(state))
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
-        model, reward = self.rule.model, feedback.reward
-        if isinstance(model, priors.Beta):  # it rescales, and flips a coin for a fraction
-            alone = model.update(model.init(), jnp.int32(0), reward, rng)
-            reward = alone.successes[0].astype(float)
-        return self.remember(state, feedback.action, reward)
+        reward = self.model.as_counted(feedback.reward, rng)
+        return self.memory.remember(state, feedback.action, reward)
 
 
-class DiscountedThompson(ForgetfulThompson, Discounting):
+class DiscountedThompson(ForgetfulThompson):
     """Thompson sampling in which a reward that is k rewards old has weight discount^k.
 
     With a Beta prior it draws from Beta(a + S, b + F), for the weighted successes S and failures
@@ -68,11 +63,37 @@ class DiscountedThompson(ForgetfulThompson, Discounting):
         prior, noise_std: as in `Thompson`.
     """
 
+    discount: Real = None
+    prior: priors.Prior | None = None
+    noise_std: Real = None
 
-class SlidingWindowThompson(ForgetfulThompson, Sliding):
+    def validate(self) -> None:
+        Discounting.check(self)
+        super().validate()
+
+    def prepare(self) -> Self:
+        ready = super().prepare()
+        memory = Discounting.of(ready.counted_spec, self.discount)
+        return ready.evolve(discount=1 - memory.loss, memory=memory)
+
+
+class SlidingWindowThompson(ForgetfulThompson):
     """Thompson sampling from the posterior of the last `window` rewards (Trovò et al. 2020).
 
     Attributes:
         window: by default 4 sqrt(horizon ln horizon).
         prior, noise_std: as in `Thompson`.
     """
+
+    window: Integer = None
+    prior: priors.Prior | None = None
+    noise_std: Real = None
+
+    def validate(self) -> None:
+        Sliding.check(self)
+        super().validate()
+
+    def prepare(self) -> Self:
+        ready = super().prepare()
+        memory = Sliding.of(ready.counted_spec, self.window)
+        return ready.evolve(window=memory.window, memory=memory)

@@ -5,44 +5,48 @@ from typing import ClassVar, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real, derived
+from jaxbandits.core.fields import Integer, PyTree, Real, abstract, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
-from jaxbandits.policies.changing.memory import Discounting, Forgetful, Sliding
-from jaxbandits.policies.index import ArmStats
-from jaxbandits.policies.ucb import UCB1
+from jaxbandits.policies.base import RulePolicy
+from jaxbandits.policies.changing.memory import Discounting, Forgetting, Sliding
+from jaxbandits.policies.selection import (
+    Argmax,
+    Rule,
+)
+from jaxbandits.policies.ucb import upper_bounds
 
 
-class ForgetfulUCB(Forgetful):
+class ForgetfulUCB(RulePolicy):
     """`UCB1` on what is remembered. An arm with nothing remembered comes first."""
 
-    c: Real = None
-    rule: UCB1 = derived()
+    c = abstract()
+    memory: Forgetting = derived()
     usual_c: ClassVar[float] = 2**0.5  # for a reward range of 1
 
     def validate(self) -> None:
-        super().validate()
         self.require_non_negative("c")
 
     def prepare(self) -> Self:
         c = self.usual_c * 2 * self.spec.noise_scale(self, "give c") if self.c is None else self.c
-        return super().prepare().evolve(c=None, rule=UCB1().evolve(c=c).bind(self.spec))
+        return self.evolve(c=c)
 
-    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
-        return arms.argmax(self.scores(state, rng), rng)
+    def init(self, rng: Rng) -> PyTree:
+        return self.memory.init()
 
-    def scores(self, state: PyTree, rng: Rng) -> Array:
-        tally = self.recall(state)
+    def action_rule(self, state: PyTree, context: PyTree) -> Rule:
+        return Argmax(self.scores(state))
+
+    def scores(self, state: PyTree) -> Array:
+        tally = self.memory.recall(state)
         mean, t = tally.relative_total / tally.sizes, jnp.maximum(tally.t.astype(float), 1)
-        scores = self.rule.index(ArmStats(tally.origin + mean, tally.sizes, t, mean, rng))
-        return jnp.where(tally.counts == 0, jnp.inf, scores)
+        return jnp.where(tally.counts == 0, jnp.inf, upper_bounds(mean, tally.sizes, t, self.c))
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
-        return self.remember(state, feedback.action, feedback.reward)
+        return self.memory.remember(state, feedback.action, feedback.reward)
 
 
-class DiscountedUCB(ForgetfulUCB, Discounting):
+class DiscountedUCB(ForgetfulUCB):
     """S / N + c sqrt(ln n / N), where a reward that is k rewards old has weight discount^k.
 
     N is an arm's total weight, S its weighted sum and n the weight of all arms (Garivier and
@@ -53,8 +57,19 @@ class DiscountedUCB(ForgetfulUCB, Discounting):
         c: by default `UCB1`'s, which is the paper's at xi = 1/2.
     """
 
+    discount: Real = None
+    c: Real = None
 
-class SlidingWindowUCB(ForgetfulUCB, Sliding):
+    def validate(self) -> None:
+        Discounting.check(self)
+        super().validate()
+
+    def prepare(self) -> Self:
+        memory = Discounting.of(self.spec, self.discount)
+        return super().prepare().evolve(discount=1 - memory.loss, memory=memory)
+
+
+class SlidingWindowUCB(ForgetfulUCB):
     """Q + c sqrt(ln min(t, window) / N), with Q and N over the last `window` rewards.
 
     Garivier and Moulines (2011), whose c is B sqrt(xi) for rewards in [0, B].
@@ -65,4 +80,14 @@ class SlidingWindowUCB(ForgetfulUCB, Sliding):
             range or twice the declared noise. That is half of `UCB1`'s.
     """
 
+    window: Integer = None
+    c: Real = None
     usual_c = 0.5**0.5
+
+    def validate(self) -> None:
+        Sliding.check(self)
+        super().validate()
+
+    def prepare(self) -> Self:
+        memory = Sliding.of(self.spec, self.window)
+        return super().prepare().evolve(window=memory.window, memory=memory)

@@ -9,12 +9,12 @@ from jax import Array
 from jaxbandits.core import arms
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree, Reals, derived
-from jaxbandits.core.policy import Policy
 from jaxbandits.core.spec import Feedback
+from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.contextual.standardiser import Standardiser
 
 
-class FeaturePolicy(Policy):
+class FeaturePolicy(RulePolicy):
     """Reads the context as features: `[dim]`, `[arms, dim]`, or an integer's one-hot vector."""
 
     declared_units: tuple[Reals, Reals] | None = derived()  # a `Standardiser`'s mean and factor

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +10,17 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real, derived
+from jaxbandits.core.fields import PyTree, Real, abstract, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.regression import Regression
 from jaxbandits.core.spec import Feedback
-from jaxbandits.policies import selection
 from jaxbandits.policies.contextual.features import FeaturePolicy, with_intercept
 from jaxbandits.policies.contextual.standardiser import Standardiser
+from jaxbandits.policies.selection import (
+    Argmax,
+    EpsilonArgmax,
+    Rule,
+)
 from jaxbandits.policies.units import RewardUnits, in_units, largest
 
 _LONGEST_PLAIN = 2**15  # steps; over more, float32's rounding adds up enough to need compensating
@@ -56,7 +60,7 @@ class LinearPolicy(FeaturePolicy):
             for one-hot contexts, and where a `linear` environment's features have mean 0.
     """
 
-    ridge = cast(Any, None)
+    ridge = abstract()
     shared: bool | None = dataclasses.field(default=None, kw_only=True)
     intercept: bool | None = dataclasses.field(default=None, kw_only=True)
     compensated: bool = derived(default=False)
@@ -217,10 +221,10 @@ class LinUCB(LinearPolicy):
         caution = math.sqrt(math.log(max(self.spec.horizon or 0, 3))) if self.weighs else 1.0
         return super().prepare().evolve(caution=caution)
 
-    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
+    def action_rule(self, state: PyTree, context: PyTree) -> Rule:
         regression, x = self.read(state, context)
         alpha = self.caution * self.spread(state) if self.alpha is None else self.alpha
-        return arms.argmax(regression.means(x) + alpha * jnp.sqrt(regression.variances(x)), rng)
+        return Argmax(regression.means(x) + alpha * jnp.sqrt(regression.variances(x)))
 
 
 class LinEpsilonGreedy(LinearPolicy):
@@ -236,6 +240,6 @@ class LinEpsilonGreedy(LinearPolicy):
         super().validate()
         self.require_probability("epsilon")
 
-    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
+    def action_rule(self, state: PyTree, context: PyTree) -> Rule:
         regression, x = self.read(state, context)
-        return selection.epsilon_greedy(regression.means(x), self.epsilon, rng)
+        return EpsilonArgmax(regression.means(x), self.epsilon)

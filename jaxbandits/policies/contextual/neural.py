@@ -14,12 +14,15 @@ from jaxbandits.core.fields import Integer, PyTree, Real, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.ring import Ring
 from jaxbandits.core.spec import Feedback
-from jaxbandits.policies import selection
 from jaxbandits.policies.contextual.features import FeaturePolicy
 from jaxbandits.policies.contextual.linear import LinearPolicy
 from jaxbandits.policies.contextual.network import Network
 from jaxbandits.policies.contextual.standardiser import Standardiser
 from jaxbandits.policies.contextual.thompson import LinTS
+from jaxbandits.policies.selection import (
+    EpsilonArgmax,
+    Rule,
+)
 from jaxbandits.policies.units import RewardUnits, in_units
 
 _LEARNING_RATE = 0.01
@@ -38,7 +41,7 @@ class Example(NamedTuple):
 
 class Learner(NamedTuple):
     network: Network
-    optimizer: PyTree
+    optimizer: optax.OptState
     examples: Ring
     seen: Array  # the number of rewards
     standardiser: Standardiser | None
@@ -167,9 +170,9 @@ class NeuralEpsilonGreedy(NeuralPolicy):
         super().validate()
         self.require_probability("epsilon")
 
-    def select(self, state: Learner, context: PyTree, rng: Rng) -> Array:
+    def action_rule(self, state: Learner, context: PyTree) -> Rule:
         values = state.network.predict(self.inputs(state, context)).reshape(self.spec.arms)
-        return selection.epsilon_greedy(values, self.epsilon, rng)
+        return EpsilonArgmax(values, self.epsilon)
 
 
 class Stack(NamedTuple):
@@ -213,8 +216,13 @@ class NeuralLinear(NeuralPolicy):
         return Stack(super().init(rng), self.model.init(rng.fork("head")))
 
     def select(self, state: Stack, context: PyTree, rng: Rng) -> Array:
-        represented = state.learner.network.represent(self.inputs(state.learner, context))
-        return self.model.select(state.head, represented, rng)
+        return self.model.select(state.head, self._represented(state.learner, context), rng)
+
+    def probabilities(self, state: Stack, context: PyTree) -> Array:
+        return self.model.probabilities(state.head, self._represented(state.learner, context))
+
+    def _represented(self, learner: Learner, context: PyTree) -> Array:
+        return arms.once(learner.network.represent(self.inputs(learner, context)))
 
     def update(self, state: Stack, feedback: Feedback, rng: Rng) -> Stack:
         learner, rng = super().update(state.learner, feedback, rng), rng.fork("head")

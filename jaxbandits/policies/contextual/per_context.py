@@ -1,5 +1,6 @@
 """Any policy, once for each of a finite set of contexts."""
 
+from collections.abc import Callable
 from typing import Self
 
 import jax
@@ -17,7 +18,9 @@ from jaxbandits.policies.wrapper import PolicyWrapper
 class PerContext(PolicyWrapper):
     """A separate copy of `policy` for each context (Sutton and Barto 2018, section 2.9).
 
-    A copy counts only its own context's steps, and is told the whole run's horizon.
+    A copy counts only its own context's steps, and is told the whole run's horizon. Each of the
+    policy's reports gains a first axis, with one row a context. It is done once every copy is. It
+    recommends nothing, since the best arm depends on the context.
     """
 
     def prepare(self) -> Self:
@@ -32,16 +35,31 @@ class PerContext(PolicyWrapper):
         assert self.spec.contexts is not None
         return lax.map(lambda n: self.policy.init(rng.fold(n)), jnp.arange(self.spec.contexts))
 
-    def select(self, state: PyTree, context: Array, rng: Rng) -> Array:
-        return self.policy.select(_copy(state, context), None, rng)
-
-    def note(self, state: PyTree, context: Array, action: Array) -> PyTree:
-        return self.policy.note(_copy(state, context), None, action)
+    def inner_view(self, state: PyTree, context: Array) -> tuple[PyTree, None]:
+        return _copy(state, context), None
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
         context, plain = feedback.context, feedback._replace(context=None, next_context=None)
-        after = self.policy.update(_copy(state, context), plain, rng)
-        return jax.tree.map(lambda whole, part: arms.put(whole, context, part), state, after)
+        before = _copy(state, context)
+        after = self.policy.update(before, plain, rng)
+
+        def written(whole: Array, old: Array, new: Array) -> Array:
+            return whole if new is old else arms.put(whole, context, arms.once(new))
+
+        return jax.tree.map(written, state, before, after)
+
+    def report(self, state: PyTree) -> dict[str, Array]:
+        return self._of_each(self.policy.report, state)
+
+    def done(self, state: PyTree) -> Array | None:
+        each = self._of_each(self.policy.done, state)
+        return None if each is None else jnp.all(each)
+
+    def recommend(self, state: PyTree) -> None:
+        return None
+
+    def _of_each(self, method: Callable[[PyTree], PyTree], state: PyTree) -> PyTree:
+        return jax.vmap(method, axis_size=self.spec.contexts)(state)
 
 
 def _copy(state: PyTree, context: Array) -> PyTree:

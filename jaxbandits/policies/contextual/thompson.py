@@ -1,42 +1,63 @@
 """Thompson sampling with linear and logistic models."""
 
+import functools
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
 
 from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real
+from jaxbandits.core.arms import Mask
+from jaxbandits.core.fields import PyTree, Real, abstract
 from jaxbandits.core.linalg import dot
 from jaxbandits.core.random import Rng
 from jaxbandits.core.regression import Regression
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.summation import Sum
 from jaxbandits.policies.contextual.linear import GUESS_COUNT, LinearPolicy
+from jaxbandits.policies.selection import (
+    RandomArgmax,
+    Rule,
+)
 from jaxbandits.policies.units import largest
+from jaxbandits.priors.quadrature import Marginals, chances_of_highest
 
 _NEWTON_TOLERANCE = 1e-4  # a step this small leaves an error of about its square
 _NEWTON_STEPS = 100  # a variance v needs about ln v; this covers float32's range
 
 
 class SamplingPolicy(LinearPolicy):
-    """Plays the best arm under a draw of theta. Subclasses declare `scale`."""
+    """Plays the best arm under a draw of theta. Subclasses declare `scale`.
+
+    With a model an arm and a fixed noise, its `probabilities` are a quadrature, good to 1e-4.
+    Otherwise they are an average over 4,096 fixed draws, with a standard error of up to 0.008.
+    """
+
+    scale = abstract()
 
     def validate(self) -> None:
         super().validate()
         self.require_non_negative("scale")
 
-    def best_of_draw(self, state: PyTree, context: PyTree, std: ArrayLike, rng: Rng) -> Array:
-        """The best arm for theta ~ Normal(estimate, std^2 A^-1)."""
+    def drawn_means(self, state: PyTree, context: PyTree, std: Array | float, rng: Rng) -> Array:
+        """Each arm's theta'x, for theta ~ Normal(estimate, std^2 A^-1)."""
         fit, x = self.read(state, context)
         if self.shared:
             noise = dot(x, fit.deviation(jnp.int32(0), rng.normal(x.shape[-1])))
         else:  # Only theta'x matters, and the arms are independent: one normal an arm is exact.
             noise = jnp.sqrt(fit.variances(x)) * rng.normal(self.spec.arms)
-        return arms.argmax(fit.means(x) + std * noise, rng)
+        return fit.means(x) + std * noise
+
+    def best_of_draw(self, state: PyTree, context: PyTree, std: Array | float) -> Rule:
+        def chances(available: Mask) -> Array:
+            fit, x = self.read(state, context)
+            marginals = Marginals.normal(fit.means(x), std * jnp.sqrt(fit.variances(x)))
+            return chances_of_highest(marginals, available)
+
+        scores = functools.partial(self.drawn_means, state, context, std)
+        return RandomArgmax(scores, None if self.shared else chances)
 
 
 class NoisyFit(NamedTuple):
@@ -51,7 +72,8 @@ class LinTS(SamplingPolicy):
     Agrawal and Goyal (2013), with the exact posterior by default in place of their inflated one.
     A learned noise has the normal-inverse-gamma posterior (Riquelme, Tucker and Snoek 2018): each
     model draws sigma^2 = (k noise_std^2 + E) / chi-squared(k + N), where k is `noise_count` and E
-    the penalised sum of squared errors of its N rewards. See `LinearPolicy` for more fields.
+    the penalised sum of squared errors of its N rewards. See `LinearPolicy` for more fields,
+    and `SamplingPolicy` for the accuracy of `probabilities`.
 
     Attributes:
         noise_std: sigma, or the first guess at it. With a `ridge`, by default the largest declared
@@ -101,17 +123,20 @@ class LinTS(SamplingPolicy):
             return fit
         return NoisyFit(fit, jnp.zeros(self.models, jnp.int32), Sum.zeros((self.models,)))
 
-    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
+    def action_rule(self, state: PyTree, context: PyTree) -> Rule:
         if not isinstance(state, NoisyFit):
             std = self.spread(state) if self.weighs else self.noise_std
-            return self.best_of_draw(state, context, self.scale * std, rng)
+            return self.best_of_draw(state, context, self.scale * std)
+        return RandomArgmax(functools.partial(self._with_drawn_noise, state, context))
+
+    def _with_drawn_noise(self, state: NoisyFit, context: PyTree, rng: Rng) -> Array:
         guess = self.spread(state.fit) if self.noise_std is None else self.noise_std
         shape = (self.noise_count + state.counts.astype(float)) / 2
         rate = (self.noise_count * guess**2 + state.squares.value) / 2
         log_std = (jnp.log(rate) - rng.log_gamma(shape, smallest=self.noise_count / 2)) / 2
         # A tiny noise_count draws noises past float32's range, where scores would tie or be NaN.
         std = jnp.exp(jnp.minimum(log_std, np.log(jnp.finfo(log_std.dtype).max) / 2))
-        return self.best_of_draw(state.fit, context, self.scale * std, rng)
+        return self.drawn_means(state.fit, context, self.scale * std, rng)
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
         if not isinstance(state, NoisyFit):
@@ -127,7 +152,8 @@ class LogisticTS(SamplingPolicy):
     the belief times its likelihood, and adds p (1 - p) x x' to A, with p the prediction there.
     This is algorithm 3 of Chapelle and Li (2011) with batches of one, but with a full matrix in
     place of their diagonal. Other bounded rewards are rescaled to [0, 1]. See `LinearPolicy` for
-    more fields, and for the features where `ridge` is left out.
+    more fields, and for the features where `ridge` is left out; see `SamplingPolicy` for the
+    accuracy of `probabilities`.
 
     Attributes:
         scale: multiplies the belief's standard deviation in each draw.
@@ -144,8 +170,8 @@ class LogisticTS(SamplingPolicy):
         self.spec.require_bounded(self, "use policies.LinTS")
         return super().prepare()
 
-    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
-        return self.best_of_draw(state, context, self.scale, rng)
+    def action_rule(self, state: PyTree, context: PyTree) -> Rule:
+        return self.best_of_draw(state, context, self.scale)
 
     def update(self, state: PyTree, feedback: Feedback, rng: Rng) -> PyTree:
         low, high = self.spec.reward_range

@@ -1,0 +1,33 @@
+"""The base of policies that state their distribution over actions once."""
+
+from jax import Array
+
+from jaxbandits.core.errors import RefusalError
+from jaxbandits.core.fields import PyTree
+from jaxbandits.core.policy import Policy
+from jaxbandits.core.random import Rng
+from jaxbandits.policies.selection import Rule
+
+
+class RulePolicy(Policy):
+    """Derives `select` and `probabilities`, among the available arms, from `action_rule`.
+
+    A subclass may write `select` instead. It then has no `probabilities` unless it writes those
+    too, since the inherited ones would describe another policy.
+    """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        owner = next(kind for kind in cls.__mro__ if {"select", "probabilities"} & {*vars(kind)})
+        if "probabilities" not in vars(owner):
+            cls.probabilities = Policy.probabilities  # type: ignore[method-assign]
+
+    def action_rule(self, state: PyTree, context: PyTree) -> Rule:
+        """The distribution of the next action."""
+        raise RefusalError(f"{type(self).__name__} cannot act: write select(state, context, rng).")
+
+    def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
+        return self.action_rule(state, context).sample(self.spec.available, rng)
+
+    def probabilities(self, state: PyTree, context: PyTree) -> Array:
+        return self.action_rule(state, context).probabilities(self.spec.available)
