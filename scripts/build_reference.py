@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import re
+import sys
 import textwrap
 from pathlib import Path
 
@@ -12,9 +13,14 @@ PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 MODULES = [jb, jb.priors, jb.envs, jb.policies, jb.theory, jb.mdp, jb.spaces]
 # Classes whose methods users call or write. The others' methods only carry out the protocol.
 WITH_METHODS = ["Comparison", "Environment", "Metric", "Policy", "Prior", "Result", "Rng", "Sweep"]
+# Classes that users are handed, and never import.
+RETURNED = ["Rollout"]
+SEE = r"\b(?:[Ss]ee|terms\s+of|as\s+in|from)\s+`(\w+)[`.]"
 
 
 def signature(value):
+    if inspect.isabstract(value) and not exported(value):
+        return ""  # its subclasses have the constructors
     if not (inspect.isfunction(value) or dataclasses.is_dataclass(value) or value is jb.Sweep):
         return ""
     parameters = [
@@ -40,8 +46,45 @@ def markdown(docstring):
     return "\n\n".join(paragraphs)
 
 
+def fields(value):
+    """A named tuple's fields and their comments, unless its docstring lists them."""
+    if not hasattr(value, "_fields") or "Attributes:" in value.__doc__:
+        return ""
+    comments = dict(re.findall(r"^    (\w+):.*  # (.*)", inspect.getsource(value), re.M))
+    lines = (f"- `{n}`: {comments[n]}" if n in comments else f"- `{n}`" for n in value._fields)
+    return "\n\n" + "\n".join(lines)
+
+
 def entry(name, value, level):
-    return f"{'#' * level} `{name}{signature(value)}`\n\n{markdown(inspect.getdoc(value) or '')}"
+    heading = f"{'#' * level} `{name}{signature(value)}`"
+    return f"{heading}\n\n{markdown(inspect.getdoc(value) or '')}{fields(value)}"
+
+
+def exported(value):
+    return any(value is getattr(module, name) for module in MODULES for name in module.__all__)
+
+
+def unexported_classes():
+    modules = [module for name, module in sys.modules.items() if name.startswith("jaxbandits.")]
+    return {
+        value.__name__: value
+        for module in modules
+        for value in vars(module).values()
+        if inspect.isclass(value) and value.__module__ == module.__name__ and not exported(value)
+    }
+
+
+def referred_to(parts):
+    """Entries for the unexported classes that `parts`, or these entries, send the reader to."""
+    classes, found = unexported_classes(), {}
+    listed = {name for module in MODULES for name in module.__all__}
+    pending = [*RETURNED, *re.findall(SEE, "\n".join(parts))]
+    while pending:
+        name = pending.pop()
+        if name in classes and name not in found and name not in listed:
+            found[name] = entry(name, classes[name], 3)
+            pending += re.findall(SEE, found[name])
+    return [found[name] for name in sorted(found, key=str.casefold)]
 
 
 def methods(cls):
@@ -63,6 +106,11 @@ def text():
                         entry(f"{name}.{n}", getattr(m, "__func__", m), 4)
                         for n, m in methods(value)
                     ]
+    parts += [
+        "## Classes named above",
+        "These hold shared fields and formulas, or are returned. They are not for importing.",
+        *referred_to(parts),
+    ]
     return "\n\n".join(part.rstrip() for part in parts) + "\n"
 
 

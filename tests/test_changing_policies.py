@@ -98,7 +98,7 @@ def fed(policy, env, actions, rewards):
     state, _ = jax.lax.scan(
         lambda s, f: (policy.update(s, f, rng), None), policy.init(rng), feedback
     )
-    return policy.recall(state)
+    return policy.memory.recall(state)
 
 
 @pytest.mark.parametrize("window", [1, 128, 30_000, 99_874, 2**31 - 1])
@@ -118,7 +118,7 @@ def test_discounted_counts_stay_right_past_float32s_integers():
     steps, loss = 2**24 + 2**22, 1e-9
     policy, _ = jb.bind(policies.DiscountedUCB(1 - loss), envs.Bernoulli([0.5]), steps)
     start = policy.init(None)
-    state = jax.lax.fori_loop(0, steps, lambda _, s: policy.remember(s, 0, 1.0), start)
+    state = jax.lax.fori_loop(0, steps, lambda _, s: policy.memory.remember(s, 0, 1.0), start)
     expected = -np.expm1(steps * np.log1p(-loss)) / loss
     np.testing.assert_allclose([state.counts.value[0], state.sums.value[0]], expected, rtol=1e-6)
 

@@ -14,6 +14,7 @@ import pytest
 
 import build_reference
 import jaxbandits
+from jaxbandits.core.trial import Rollout
 from jaxbandits.study import cli
 from jaxbandits.study.study_file import read_study
 from support import ROOT
@@ -60,6 +61,16 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_is_up_to_date():
     assert build_reference.PAGE.read_text("utf-8") == build_reference.text()
+
+
+def test_the_reference_holds_what_it_refers_to():
+    text = build_reference.PAGE.read_text("utf-8")
+    sections = dict(re.findall(r"^### `(\w+)(.*?)(?=^##|\Z)", text, re.S | re.M))
+    wanted = set(re.findall(r"\b[Ss]ee\s+`(?:\w+\.)*([A-Z]\w*)`", text))
+    assert "ValuePolicy" in wanted
+    assert not wanted - set(sections)
+    for kind in (jaxbandits.mdp.Observation, jaxbandits.Feedback, Rollout):
+        assert all(f"- `{field}`" in sections[kind.__name__] for field in kind._fields)
 
 
 @pytest.mark.slow

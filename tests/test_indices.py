@@ -53,7 +53,7 @@ def scores_of(monkeypatch):
     """What a policy maximises, or samples by, after a history."""
     for name in ("argmax", "choose"):
         monkeypatch.setattr(arms, name, lambda scores, rng: scores)
-    monkeypatch.setattr(P.selection, "epsilon_greedy", lambda scores, epsilon, rng: scores)
+    monkeypatch.setattr(P.selection.EpsilonArgmax, "sample", lambda rule, *_: rule.values)
 
     def scores(policy, env, rewards, contexts=None, context=None):
         policy, _ = jb.bind(policy, env, HORIZON)

@@ -218,10 +218,15 @@ def shares(choose, arms):
 
 def test_softmax_by_hand_and_far_apart():
     policy = jb.bind(P.Softmax(1), envs.Gaussian([0, 0]), 10)[0]
-    assert_rate(
-        shares(lambda rng: policy.choose(jnp.array([1, 0]), None, rng), 2)[0], 0.7311, 20_000
-    )
-    assert shares(lambda rng: policy.choose(jnp.array([1e4, -1e4]), None, rng), 2)[0] == 1
+
+    def first_share(*rewards):
+        state = policy.init(None)
+        for arm, reward in enumerate(rewards):
+            state = policy.update(state, jb.Feedback(jnp.int32(arm), jnp.float32(reward)), None)
+        return shares(lambda rng: policy.select(state, None, rng), 2)[0]
+
+    assert_rate(first_share(1, 0), 0.7311, 20_000)
+    assert first_share(1e4, -1e4) == 1
 
 
 @pytest.mark.parametrize(

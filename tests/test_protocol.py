@@ -69,8 +69,8 @@ def test_drawn_problems_follow_their_prior():
 
 
 class FirstOfTies(policies.Greedy):
-    def choose(self, values, state, rng):
-        return jnp.argmax(values)
+    def select(self, state, context, rng):
+        return jnp.argmax(self.values(state))
 
 
 class Impure(policies.Uniform):

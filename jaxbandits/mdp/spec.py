@@ -9,11 +9,18 @@ from jaxbandits.core.spec import Spec
 
 
 class Observation(NamedTuple):
-    """An MDP's context. All three are int32 scalars."""
+    """An MDP's context. All three are int32 scalars.
+
+    Attributes:
+        state: where the agent acts now. After an episode's last step, that is the restart state.
+        step: the steps done in this episode; always 0 in a continuing MDP.
+        reached: where the last action led, which is what to learn a transition from. It differs
+            from `state` only after a restart.
+    """
 
     state: Array
-    step: Array  # steps done in this episode; always 0 in a continuing MDP
-    reached: Array  # where the last action led; `state` differs only after a restart
+    step: Array
+    reached: Array
 
 
 class MDPSpec(Spec):

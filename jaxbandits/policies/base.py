@@ -1,5 +1,8 @@
 """The base of policies that state their distribution over actions once."""
 
+import abc
+from typing import TYPE_CHECKING
+
 from jax import Array
 
 from jaxbandits.core.errors import RefusalError
@@ -21,13 +24,22 @@ class RulePolicy(Policy):
         owner = next(kind for kind in cls.__mro__ if {"select", "probabilities"} & {*vars(kind)})
         if "probabilities" not in vars(owner):
             cls.probabilities = Policy.probabilities  # type: ignore[method-assign]
+        if cls.select is not RulePolicy.select and cls.action_rule is RulePolicy.action_rule:
+            cls.action_rule = _no_rule  # type: ignore[method-assign]
 
     def action_rule(self, state: PyTree, context: PyTree) -> Rule:
         """The distribution of the next action."""
-        raise RefusalError(f"{type(self).__name__} cannot act: write select(state, context, rng).")
+        raise NotImplementedError
+
+    if not TYPE_CHECKING:  # which cannot see that writing `select` does as well
+        action_rule = abc.abstractmethod(action_rule)
 
     def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
         return self.action_rule(state, context).sample(self.spec.available, rng)
 
     def probabilities(self, state: PyTree, context: PyTree) -> Array:
         return self.action_rule(state, context).probabilities(self.spec.available)
+
+
+def _no_rule(self: RulePolicy, state: PyTree, context: PyTree) -> Rule:
+    raise RefusalError(f"{type(self).__name__} has no action_rule: call its select.")
