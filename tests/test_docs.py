@@ -14,7 +14,7 @@ import pytest
 
 import build_reference
 import jaxbandits
-from jaxbandits.core.trial import Rollout
+from jaxbandits.core.rollout import Rollout
 from jaxbandits.study import cli
 from jaxbandits.study.study_file import read_study
 from support import ROOT
@@ -70,7 +70,8 @@ def test_the_reference_holds_what_it_refers_to():
     assert "ValuePolicy" in wanted
     assert not wanted - set(sections)
     for kind in (jaxbandits.mdp.Observation, jaxbandits.Feedback, Rollout):
-        assert all(f"- `{field}`" in sections[kind.__name__] for field in kind._fields)
+        listed = ", ".join(re.findall(r"^- `(.*?)`", sections[kind.__name__], re.M))
+        assert set(listed.split(", ")) == set(kind._fields)
 
 
 @pytest.mark.slow

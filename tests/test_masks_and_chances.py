@@ -11,6 +11,7 @@ import jaxbandits as jb
 from benchmarks import catalogue
 from jaxbandits import envs, mdp, policies, priors
 from jaxbandits.policies.wrapper import PolicyWrapper
+from support import assert_mean
 
 pytestmark = pytest.mark.quick_compile
 
@@ -103,6 +104,48 @@ def test_chances_are_the_frequencies_of_select_and_masks_hold(name):
         if mask is not None:
             assert not chances[~mask].any()
             assert not seen[~mask].any()
+
+
+class Sleepy(envs.Bernoulli):
+    """Each arm in turn is unavailable."""
+
+    def init(self, rng):
+        return super().init(rng), 0
+
+    def available_arms(self, state):
+        return jnp.arange(4) != state[1] % 4
+
+    def expected_rewards(self, state):
+        return super().expected_rewards(state[0])
+
+    def gaps(self, state):
+        return super().gaps(state[0])
+
+    def step(self, state, action, rng):
+        inner, reward = super().step(state[0], action, rng)
+        return (inner, state[1] + 1), reward
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["policies.Thompson"]
+    + [
+        pytest.param(name, marks=pytest.mark.slow)
+        for name in (
+            "policies.TsallisINF",
+            "policies.TopTwoThompson",
+            "policies.BootstrapThompson",
+            "randomised index",
+        )
+    ],
+)
+def test_the_engine_sees_the_chances_that_the_policy_acts_on(name):
+    def surprise(step):
+        return (step.action == jnp.argmax(step.probabilities)) - step.probabilities.max()
+
+    env, size = Sleepy(BERNOULLI.means), {"horizon": 14, "trials": 1024, "record": [14]}
+    result = jb.simulate(CASES[name][0], env, metrics={"surprise": surprise}, **size)
+    assert_mean(result.final_surprise, 0, SAMPLED.get(name, 0) / 2)
 
 
 def fed(policy, env, pulls):

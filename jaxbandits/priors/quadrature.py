@@ -52,7 +52,7 @@ def chances_of_highest(marginals: Marginals, available: Mask) -> Array:
     counted = available & ~infinite
     centre = jnp.where(counted, centre - jnp.max(jnp.where(counted, centre, -jnp.inf)), 0)
     scale = jnp.maximum(jnp.where(counted, scale, 1), _RESOLUTION * abs(centre) + _NARROWEST)
-    cuts = jax.vmap(lambda tail: centre + scale * marginals.quantile(tail))(jnp.asarray(_TAILS))
+    cuts = lax.map(lambda tail: centre + scale * marginals.quantile(tail), jnp.asarray(_TAILS))
     cuts = jnp.sort(jnp.clip(cuts, -_FURTHEST, _FURTHEST).ravel())
     pieces = cuts[:-1], (cuts[1:] - cuts[:-1]) / 2
     nodes, weights, running = map(jnp.asarray, (_NODES + 1, _WEIGHTS, _RUNNING))
