@@ -13,7 +13,6 @@ from jaxbandits import envs, mdp, policies, priors
 from jaxbandits.policies.wrapper import PolicyWrapper
 from support import assert_mean
 
-pytestmark = pytest.mark.quick_compile
 
 DRAWS = 4000
 WORLDS = catalogue.environments(arms=4)

@@ -152,7 +152,6 @@ def test_an_arm_that_always_pays_nothing_does_not_stay_improper():
     ],
     ids=["beta", "normal", "poisson", "exponential", "student"],
 )
-@pytest.mark.quick_compile
 def test_thompsons_chances_agree_with_scipys_distribution_functions(prior, family):
     policy = policies.Thompson(prior).bind(jb.Spec(5, family, noise_std=1.0))
     state = policy.init(None)
@@ -162,7 +161,6 @@ def test_thompsons_chances_agree_with_scipys_distribution_functions(prior, famil
     )
 
 
-@pytest.mark.quick_compile
 def test_thompsons_chances_with_certain_and_improper_posteriors():
     def chances(stds, available):
         marginals = Marginals.normal(jnp.array([1.0, 1.0, 0.0, 0.5]), stds)

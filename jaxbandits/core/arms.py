@@ -69,6 +69,12 @@ def masked(scores: Array, available: Mask) -> Array:
     return jnp.where(available, scores.astype(jnp.int32), jnp.iinfo(jnp.int32).min)
 
 
+def shortfalls(values: Array) -> Array:
+    """How far each value lies below the highest: exactly 0 for that one."""
+    values = once(values)  # or the maximum might be that of a copy
+    return jnp.max(values) - values
+
+
 def argmax(scores: Array, rng: Rng) -> Array:
     """The arm with the highest score, uniformly at random among ties.
 

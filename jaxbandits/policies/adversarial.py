@@ -85,7 +85,7 @@ class ImportanceWeighted(RulePolicy):
         note, available = (
             feedback.note if isinstance(feedback.note, MaskedNote) else (feedback.note, None)
         )
-        gains = arms.once(self.credit(state.gains, feedback._replace(note=note)))
+        gains = self.credit(state.gains, feedback._replace(note=note))
         missed = state.missed if available is None else state.missed + ~available
         return Mixture(gains, self.mix(below_top(gains), state.t + 1, None), state.t + 1, missed)
 
@@ -120,7 +120,7 @@ class Exp3(ImportanceWeighted):
     def mix(self, gains: Array, t: Array, available: Mask) -> Array:
         rate = self.gamma / self.spec.arms
         floor = rate if available is None else self.gamma * selection.normalised(available)
-        return (1 - self.gamma) * selection.softmax(arms.once(rate * gains), available) + floor
+        return (1 - self.gamma) * selection.softmax(rate * gains, available) + floor
 
 
 class TsallisINF(ImportanceWeighted):
@@ -167,7 +167,7 @@ class TsallisINF(ImportanceWeighted):
         return gains.plus_at(arm, -loss / probability)
 
     def mix(self, gains: Array, t: Array, available: Mask) -> Array:
-        return tsallis_weights(arms.once(-self._eta(t) / 2 * arms.masked(gains, available)))
+        return tsallis_weights(-self._eta(t) / 2 * arms.masked(gains, available))
 
     def _eta(self, seen: Array) -> Array:
         return self.c * lax.rsqrt((seen + 1).astype(float))

@@ -5,7 +5,6 @@ from typing import Self
 import jax.numpy as jnp
 
 from jaxbandits import priors
-from jaxbandits.core import arms
 from jaxbandits.core.fields import PyTree, Real, derived
 from jaxbandits.policies.bayesian import TimedBayesianPolicy
 from jaxbandits.policies.extended import Extended

@@ -62,7 +62,7 @@ class BootstrapThompson(RulePolicy):
             return (self.a + total) / (self.a + self.b + count)
 
         def scores(rng: Rng) -> Array:
-            chosen = arms.once(rng.fork("replicate").integer(self.replicates, self.spec.arms))
+            chosen = rng.fork("replicate").integer(self.replicates, self.spec.arms)
             count, total = (
                 jnp.take_along_axis(table, chosen[:, None], 1, mode="promise_in_bounds")[:, 0]
                 for table in (state.counts, state.sums.value)
@@ -115,7 +115,7 @@ class EnsembleSampling(BayesianPolicy):
 
     def action_rule(self, state: Extended, context: PyTree) -> Rule:
         def scores(rng: Rng) -> Array:
-            chosen = arms.once(rng.fork("model").integer(self.models))
+            chosen = rng.fork("model").integer(self.models)
             total = lax.dynamic_index_in_dim(
                 state.extra, chosen, 1, False, allow_negative_indices=False
             )

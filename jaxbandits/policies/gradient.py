@@ -98,7 +98,7 @@ class GradientBandit(RulePolicy):
             advantage = in_units(advantage, self._unit(units))
         descent = advantage * arms.add(feedback.note, feedback.action, -1)
         step, optimizer = self._optimizer().update(descent, state.optimizer, state.logits.value)
-        logits = arms.once(state.logits.plus(step))
+        logits = state.logits.plus(step)
         return Preferences(logits, selection.softmax(logits.value), rewards, optimizer, units)
 
     def _unit(self, units: RewardUnits) -> Array:

@@ -60,7 +60,7 @@ class IDS(BayesianPolicy):
 
     def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
         improper, available = self._improper(state, rng), self.spec.available
-        action = least_ratio(*arms.once(self.regrets_and_gains(state, rng)), rng.again(), available)
+        action = least_ratio(*self.regrets_and_gains(state, rng), rng.again(), available)
         return jnp.where(improper.any(), arms.argmax(improper, rng), action)
 
     def probabilities(self, state: PyTree, context: PyTree) -> Array:
@@ -83,12 +83,14 @@ class IDS(BayesianPolicy):
 
         def draw(number: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
             wins, totals, regrets = carry
-            fresh = arms.once(rng.fold(number))
-            means = arms.once(self.model.relative_sample(state, fresh))
+            fresh = rng.fold(number)
+            means = self.model.relative_sample(state, fresh)
             rivals = arms.masked(means, available)
             means = means if available is None else jnp.where(available, means, 0)
-            best = arms.once(arms.argmax(rivals, fresh))
-            shortfalls = jnp.max(rivals) - means
+            best = arms.argmax(rivals, fresh)
+            shortfalls = arms.shortfalls(rivals)
+            if available is not None:
+                shortfalls = jnp.where(available, shortfalls, 0)
             return arms.add(wins, best, 1), arms.add(totals, best, means), regrets + shortfalls
 
         empty = jnp.zeros(count), jnp.zeros((count, count)), jnp.zeros(count)
@@ -107,7 +109,7 @@ class IDS(BayesianPolicy):
 def least_ratio(regrets: Array, gains: Array, rng: Rng, available: Mask = None) -> Array:
     """An arm from the mixture with the least regret^2 / gain, which needs at most two arms."""
     scores, share = _mixtures(regrets, gains, available)
-    pair = arms.once(arms.argmax(scores.ravel(), rng))
+    pair = arms.argmax(scores.ravel(), rng)
     row, column = jnp.divmod(pair, len(regrets))
     action = jnp.where(rng.uniform() < arms.take(share.ravel(), pair), row, column)
     return jnp.where(row < len(regrets), action, row)

@@ -46,7 +46,7 @@ class KLUCB(IndexPolicy):
 
     def index(self, stats: ArmStats) -> Array:
         means, log_t = _rescaled(self, stats.relative_mean, stats.mean), jnp.log(stats.t)
-        total = arms.once(log_t + self.c * jnp.log(jnp.maximum(log_t, 1)))
+        total = log_t + self.c * jnp.log(jnp.maximum(log_t, 1))
         if self.family == "gaussian":
             return means + self.noise_std * jnp.sqrt(2 * total) * lax.rsqrt(stats.count)
         upper = getattr(divergences, f"{self.family}_upper")
@@ -84,7 +84,7 @@ class IMED(RulePolicy):
     def action_rule(self, state: Extended, context: PyTree) -> Rule:
         tally, (means, entropies, log_counts) = state
         # An untried arm's mean is false, but then no index is used.
-        best = arms.once(jnp.max(arms.masked(means, self.spec.available)))
+        best = jnp.max(arms.masked(means, self.spec.available))
         if self.family == "gaussian":
             divergence = jnp.where(means < best, (best - means) ** 2 * (0.5 / self.noise_std**2), 0)
         else:
@@ -96,8 +96,7 @@ class IMED(RulePolicy):
         arm = feedback.action
         tally = state.inner.add(arm, feedback.reward, self.spec)
         count, total = (arms.take(x, arm) for x in (tally.sizes, tally.relative_total))
-        count = arms.once(count)
-        mean = arms.once(_rescaled(self, total / count, tally.origin + total / count))
+        mean = _rescaled(self, total / count, tally.origin + total / count)
         old = state.extra
         entropies = old.entropies
         if self.family != "gaussian":

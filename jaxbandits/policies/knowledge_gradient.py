@@ -50,19 +50,20 @@ class KnowledgeGradient(TimedBayesianPolicy):
         model: PyTree = self.model
         if isinstance(model, priors.Beta):
             a, b = model.posterior(state.inner)
-            mean = arms.once(a / (a + b))
+            mean = a / (a + b)
             return Argmax(mean + future * _beta_value(mean, a + b, self._lead(mean)))
-        mean, std = arms.once(model.posterior(state.inner))
+        mean, std = model.posterior(state.inner)
         index = mean + future * _normal_value(std, model.noise_std, self._lead(mean))
         return Argmax(jnp.where(std < jnp.inf, index, jnp.inf))
 
     def _lead(self, means: Array) -> Array:
         """Each mean less the highest of the other available ones."""
         means = arms.masked(means, self.spec.available)
-        top = arms.once(jnp.max(means))
+        means = arms.once(means)  # Stored: they are compared with their maximum.
+        top = jnp.max(means)
         alone = jnp.sum(means == top) == 1
         second = jnp.where(alone, jnp.max(jnp.where(means == top, -jnp.inf, means)), top)
-        return means - jnp.where(means == top, arms.once(second), top)
+        return means - jnp.where(means == top, second, top)
 
 
 def _beta_value(mean: Array, weight: Array, lead: Array) -> Array:

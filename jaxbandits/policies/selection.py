@@ -43,7 +43,8 @@ class Argmax(Rule):
         return arms.argmax(arms.masked(self.scores, available), rng)
 
     def probabilities(self, available: Mask) -> Array:
-        scores = arms.once(arms.masked(self.scores, available))
+        scores = arms.masked(self.scores, available)
+        scores = arms.once(scores)  # Stored: they are compared with their maximum.
         return normalised(scores == jnp.max(scores))
 
 
@@ -76,8 +77,8 @@ class Boltzmann(Rule):
     temperature: ArrayLike
 
     def sample(self, available: Mask, rng: Rng) -> Array:
-        values = arms.once(arms.masked(self.values, available))
-        return arms.choose(jnp.exp((values - jnp.max(values)) / self.temperature), rng)
+        behind = arms.shortfalls(arms.masked(self.values, available))
+        return arms.choose(jnp.exp(-behind / self.temperature), rng)
 
     def probabilities(self, available: Mask) -> Array:
         return softmax(self.values / self.temperature, available)
@@ -143,9 +144,8 @@ def normalised(weights: Array) -> Array:
 
 
 def softmax(logits: Array, available: Mask = None) -> Array:
-    logits = arms.masked(logits, available)
-    weights = arms.once(jnp.exp(logits - jnp.max(logits)))
-    return weights * arms.once(1 / jnp.sum(weights))
+    weights = jnp.exp(-arms.shortfalls(arms.masked(logits, available)))
+    return weights * 1 / jnp.sum(weights)
 
 
 def chances_among_tables(scores: Array, available: Mask) -> Array:

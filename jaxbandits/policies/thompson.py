@@ -57,7 +57,7 @@ class TopTwoThompson(BayesianPolicy):
 
     def select(self, state: PyTree, context: PyTree, rng: Rng) -> Array:
         thompson, available = selection.probability_matching(self.model, state), self.spec.available
-        leader = arms.once(thompson.sample(available, rng))
+        leader = thompson.sample(available, rng)
         if self.spec.arms == 1:
             return leader
         challenged = rng.fork("coin").uniform() >= self.beta
@@ -66,7 +66,7 @@ class TopTwoThompson(BayesianPolicy):
             return challenged & (carry[0] == leader) & (carry[1] < self.redraws)
 
         def redraw(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            fresh = arms.once(rng.fold(carry[1]))
+            fresh = rng.fold(carry[1])
             return thompson.sample(available, fresh), carry[1] + 1
 
         winner, _ = lax.while_loop(pending, redraw, (leader, jnp.int32(0)))
@@ -89,9 +89,9 @@ class TopTwoThompson(BayesianPolicy):
         return self.beta * leads + (1 - self.beta) * dot(leads, lax.map(challengers, every))
 
     def _likely_rival(self, state: PyTree, leader: Array) -> Rule:
-        centre, scale = arms.once(self.model.posterior_spread(state))
+        centre, scale = self.model.posterior_spread(state)
         spread = jnp.hypot(scale, arms.take(scale, leader))
         lead = arms.take(centre, leader) - centre
         z = jnp.where((spread < jnp.inf) & (lead != 0), lead / spread, 0)
-        logs = arms.once(arms.put(log_ndtr(-jnp.clip(z, -1e9, 1e9)), leader, -jnp.inf))
+        logs = arms.put(log_ndtr(-jnp.clip(z, -1e9, 1e9)), leader, -jnp.inf)
         return Boltzmann(logs, 1.0)

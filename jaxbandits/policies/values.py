@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms
 from jaxbandits.core.fields import PyTree, abstract
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback

@@ -109,14 +109,14 @@ class BAMCP(LookaheadAgent):
             + ahead
             - arms.take(values, pair)
         )
-        values = arms.add(values, pair, arms.once(_ROLLOUT_STEP_SIZE * error))
+        values = arms.add(values, pair, _ROLLOUT_STEP_SIZE * error)
         return SearchState(self.observe(state.experience, feedback, rng), values)
 
     def search(self, state: SearchState, context: Observation, rng: Rng) -> Array:
         """Each action's mean simulated return, in units of the reward range."""
         spec, experience = self.spec, state.experience
         depth = jnp.clip(spec.horizon - experience.t, 1, self.depth).astype(jnp.int32)
-        expected = arms.once(self.posterior.reward_moments(experience)[0])
+        expected = self.posterior.reward_moments(experience)[0]
 
         def simulate(number: Array, tree: Tree) -> Tree:
             own = rng.fold(number)
@@ -126,9 +126,7 @@ class BAMCP(LookaheadAgent):
                 if known
                 else self.posterior.sample_rewards(experience, own)[..., None]
             )
-            draw = arms.once(
-                SampledMDP(self.posterior.sample_transitions(experience, own), rewards)
-            )
+            draw = SampledMDP(self.posterior.sample_transitions(experience, own), rewards)
 
             def descend(level: Array, walk: Simulation) -> Simulation:
                 here, step = own.at(level).fork("walk"), (context.step + level) % spec.steps
@@ -182,7 +180,7 @@ class BAMCP(LookaheadAgent):
         scores = jnp.where(node < len(tree.visits), upper, rolling)
         if self.spec.available is not None:  # only the root's mask is known
             scores = arms.masked(scores, self.spec.available | (node > 0))
-        return arms.once(arms.argmax(scores, rng))
+        return arms.argmax(scores, rng)
 
     def _move(
         self, draw: SampledMDP, expected: Array, step: Array, pair: arms.Index, rng: Rng

@@ -47,7 +47,7 @@ class MeanModelAgent(BayesianPlanner):
 
     def mean_model(self, experience: Experience) -> MeanModel:
         concentrations = self.posterior.concentrations(experience)
-        total = arms.once(concentrations.sum(-1))
+        total = concentrations.sum(-1)
         mean, std = self.posterior.reward_moments(experience)
         return MeanModel(concentrations / total[..., None], mean, 1 + total, std)
 

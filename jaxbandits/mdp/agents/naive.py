@@ -118,7 +118,7 @@ class Sarsa(DitheringAgent):
 
     def update(self, state: Commitment, feedback: Feedback, rng: Rng) -> Commitment:
         row = self.next_row(feedback)
-        action = arms.once(self.dither(state.table, row).sample(None, rng).astype(jnp.int32))
+        action = self.dither(state.table, row).sample(None, rng).astype(jnp.int32)
         target = self.target(feedback, arms.take(state.table.values, (*row, action)))
         table = self.learn(state.table, (*self.row(feedback.context), feedback.action), target)
         after = feedback.next_context

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.fields import Integer, Real, Reals, abstract, static
+from jaxbandits.core.fields import Integer, Real, Reals, abstract, static, sums_to_one
 from jaxbandits.core.random import Rng
 from jaxbandits.mdp.envs.base import Length, Place
 from jaxbandits.mdp.envs.fixed import FixedMDP

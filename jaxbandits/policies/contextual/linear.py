@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
 from jaxbandits.core.fields import PyTree, Real, abstract, derived
 from jaxbandits.core.random import Rng
 from jaxbandits.core.regression import Regression

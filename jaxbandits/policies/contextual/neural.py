@@ -222,7 +222,7 @@ class NeuralLinear(NeuralPolicy):
         return self.model.probabilities(state.head, self._represented(state.learner, context))
 
     def _represented(self, learner: Learner, context: PyTree) -> Array:
-        return arms.once(learner.network.represent(self.inputs(learner, context)))
+        return learner.network.represent(self.inputs(learner, context))
 
     def update(self, state: Stack, feedback: Feedback, rng: Rng) -> Stack:
         learner, rng = super().update(state.learner, feedback, rng), rng.fork("head")

@@ -44,7 +44,7 @@ class PerContext(PolicyWrapper):
         after = self.policy.update(before, plain, rng)
 
         def written(whole: Array, old: Array, new: Array) -> Array:
-            return whole if new is old else arms.put(whole, context, arms.once(new))
+            return whole if new is old else arms.put(whole, context, new)
 
         return jax.tree.map(written, state, before, after)
 
