@@ -13,7 +13,6 @@ from jaxbandits import envs, mdp, policies, priors
 from jaxbandits.policies.wrapper import PolicyWrapper
 from support import assert_mean
 
-
 DRAWS = 4000
 WORLDS = catalogue.environments(arms=4)
 BERNOULLI = envs.Bernoulli([0.4, 0.5, 0.45, 0.6])
