@@ -219,6 +219,20 @@ def loop(pick):
 
 
 @operation
+def mapped(pick):
+    """A loop and a branch under the user's own vmap."""
+    x = pick.array(1)
+    turn, turns = changed(pick, x[0]), abs(pick.like(x.shape[:1], jnp.int32)) % 3
+
+    def each(row, turns):
+        return lax.fori_loop(
+            0, turns, lambda _, row: tamed(lax.cond(turns > 1, turn, abs, row) + 1), row
+        )
+
+    return jax.vmap(each)(x, turns)
+
+
+@operation
 def without_a_rule(pick):
     x = pick.array(1)
     key = jax.random.fold_in(jax.random.key(0), jnp.asarray(pick.index()).astype(jnp.uint32))

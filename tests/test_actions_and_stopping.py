@@ -210,3 +210,74 @@ def test_the_answer_is_the_highest_sample_mean_with_random_ties():
     assert_rate(result.wrong_winner[1].mean(), wrong, 4000)
     assert result.risk()["wrong_arm"].iloc[1] == result.wrong_winner[1].mean()
     assert_rate(result.recommended[2].mean(), 0.5, 4000)
+
+
+def test_trials_that_met_the_cap_are_not_left_out_of_a_comparison():
+    result = jb.simulate(UntilWins(jb.Sweep([1, 9])), TWO, horizon=40, trials=200)
+    with pytest.raises(jb.RefusalError, match="do not stop"):
+        result.differences(measure="stopping_time")
+    assert (result.average("wins").stopping_time.notnull() == result.stopped.all("wins")).all()
+    assert np.isnan(result.plot("stopping_time", x="wins").lines[0].get_ydata()[1])
+    assert [bar.get_height() for bar in result.plot("pulls", wins=9).patches] == [1, 0]
+    rates = result.final_reward / result.stopping_time.fillna(40)
+    drawn = result.plot("parameter", measure="reward").lines[0].get_ydata()
+    np.testing.assert_allclose(drawn, rates.mean("trial"))
+
+
+class Triples(jb.Environment):
+    rates: tuple
+
+    def spec(self):
+        return jb.Spec(4, reward_range=(0, 3), action=jb.spaces.Slate(3))
+
+    def init(self, rng):
+        return None
+
+    def step(self, state, action, rng):
+        return state, jnp.asarray(self.rates)[action].sum()
+
+    def regret_of(self, state, action):
+        return jnp.asarray(self.rates)[1:].sum() - jnp.asarray(self.rates)[action].sum()
+
+
+class Shuffling(policies.Uniform):
+    def select(self, state, context, rng):
+        return 1 + jnp.argsort(rng.uniform(3))
+
+
+def test_the_order_of_a_sum_gives_a_best_action_no_gap():
+    rates = jb.Sweep([[0.1, 0.3, 0.4, 0.6], [0.1, 0.2, 0.3, 0.4]])
+    assert (jb.simulate(Shuffling(), Triples(rates), horizon=9, trials=9).optimal_rate == 1).all()
+
+
+class Without(envs.Wrapper):
+    arm: int = 0
+
+    def available_arms(self, state):
+        return jnp.arange(3) != self.arm
+
+
+class Insisting(policies.Uniform):
+    arm: int = 1
+
+    def select(self, state, context, rng):
+        return 1
+
+    def recommend(self, state):
+        return self.arm
+
+
+class OwnRegret(envs.Wrapper):
+    def regret_of(self, state, action):
+        return self.gaps(state)[action]
+
+
+def test_the_answer_is_judged_among_the_available_arms_over_all_steps():
+    size, fixed = {"horizon": 10, "trials": 1}, Without(envs.Bernoulli([0.9, 0.5, 0.1]))
+    assert jb.simulate(Insisting(), fixed, **size).pulls_by_rank.values.tolist() == [10, 0, 0]
+    with pytest.raises(ValueError, match="never available"):
+        jb.simulate(Insisting(0), fixed, **size)
+    late = envs.TimeVarying([[0.9, 0.5, 0.1]] * 9 + [[0.9, 0.1, 0.5]])
+    for env, gaps in ((Without(late), [0, 0.32]), (OwnRegret(late), [0.44, 0.76])):
+        result = jb.simulate(Insisting(jb.Sweep([1, 2])), env, **size)
+        np.testing.assert_allclose(result.simple_regret[:, 0], gaps, rtol=1e-6)

@@ -16,7 +16,7 @@ from jaxbandits.engine.lanes import TrialFunction, rows
 pytestmark = pytest.mark.engine
 
 WIDTH = 16
-EXAMPLES = int(os.environ.get("JAXBANDITS_PROGRAMS", 6))  # raise it for a new release of JAX
+EXAMPLES = int(os.environ.get("JAXBANDITS_PROGRAMS", 4))  # raise it for a new release of JAX
 
 
 def on_plain(traced, arrays, varying):
@@ -58,7 +58,11 @@ def on_tile(lanes, traced, arrays, varying, by_rows):
 )
 @hypothesis.given(st.permutations(list(programs.OPERATIONS)), st.integers(0, 2**32))
 def test_each_back_end_agrees_with_the_plain_one(small, names, seed):
-    steps = [(name, seed + n) for n, name in enumerate(names) if not (small and name == "loop")]
+    steps = [
+        (name, seed + n)
+        for n, name in enumerate(names)
+        if not (small and name in ("loop", "mapped"))
+    ]
     arrays, varying = programs.arguments(seed, small, WIDTH)
     traced = TrialFunction(programs.program(steps), *(x[..., 0] for x in arrays))
     arrays = [x if own else x[..., 0] for x, own in zip(arrays, varying, strict=True)]

@@ -33,7 +33,7 @@ class Switches(jb.Metric):
     cost: float = 1.0
 
     def init(self):
-        return {"last": -1, "count": 0.0}
+        return {"last": -1, "count": 0}
 
     def update(self, state, step):
         switched = (step.t > 1) & (step.action != state["last"])
@@ -182,6 +182,7 @@ class Reporting(Boltzmann):
         (Boltzmann(), SWAP, {"regret": chance}, "Two results would be named"),
         (Reporting(name="external_regret"), envs.RewardTable(np.eye(20)), None, "Two results"),
         (Boltzmann(), envs.Discounted(envs.Discounted(SWAP, 0.5), 0.9), None, "Two results"),
+        (Boltzmann(), SWAP, {"optimal_rate": chance}, "Two results would be named"),
         (Boltzmann(), SWAP, {"s": Switches}, "must be a function of a step, or a jb.Metric object"),
         (Boltzmann(), SWAP, {"s": Switches(jb.Sweep([1, 2]))}, "holds a sweep"),
         (Boltzmann(), SWAP, [chance], "must name each one"),
@@ -214,6 +215,12 @@ def test_members_keep_their_reports():
     visits = jb.simulate(policies.Uniform(), envs.Contexts(members, [0.5, 0, 0.5, 0]), **SIZE)
     np.testing.assert_array_equal(visits.when[0], [3, np.nan, 4, 5])
     assert (visits.steps.sum("context") == 20).all()
+
+
+def test_each_contexts_copy_of_a_policy_reports():
+    env = envs.Contexts([envs.Bernoulli([0.5, 0.5])] * 2)  # as many contexts as arms
+    result = jb.simulate(policies.PerContext(Reporting()), env, **SIZE)
+    assert result.log_error.dims == ("trial", "context")
 
 
 def test_a_fixed_linear_bandit_does_not_count_as_changing():

@@ -100,6 +100,9 @@ REPEATS = {
     "outer loop": lambda _, t, rng: lax.map(
         lambda i: lax.map(lambda j: rng.fold(j).uniform(), jnp.arange(2)).mean(), jnp.arange(2)
     ).sum(),
+    "inner vmap": lambda _, t, rng: jax.vmap(
+        lambda i: jax.vmap(lambda x: x + rng.fold(i).uniform())(jnp.zeros(3))
+    )(jnp.arange(2)).mean(),
     "jit": lambda _, t, rng: jitted_draw(rng) + jitted_draw(rng),
     "one fold": lambda _, t, rng: rng.fold(t).uniform() + rng.fold(t).uniform(2)[0],
     "one key": twice_with_one_key,
@@ -190,6 +193,15 @@ def test_a_count_that_overflows_is_an_error_and_a_hash_is_not():
     assert np.isnan(jax.jit(lambda: rollout(squared, horizon=50_000).gaps)()).all()
     hashed = Choosing(lambda self, t, rng: ((t * 1103515245 + 12345) & 0xFF) / 100)
     assert np.isfinite(rollout(hashed).gaps).all()
+
+
+def test_a_power_overflows_only_if_its_result_does():
+    doubling = Choosing(lambda self, t, rng: 2**t > 3**self.n)
+    assert rollout(doubling, horizon=28).actions.tolist() == [0] * 3 + [1] * 25
+    with pytest.raises(jb.RefusalError, match="overflowed"):
+        rollout(doubling, horizon=31)
+    guarded = Choosing(lambda self, t, rng: jnp.where(t < 20, 2**t, 0) > 9)
+    assert np.isfinite(rollout(guarded, horizon=40).gaps).all()
 
 
 def test_an_integer_that_prepare_makes_too_large_is_refused():

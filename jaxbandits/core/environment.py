@@ -67,9 +67,7 @@ class Environment(Component, abc.ABC):
         """The regret of each arm in this state, shape `[arms]`; exactly 0 for an optimal one."""
         if (values := self.expected_rewards(state)) is None:
             return None
-        # Two copies of one formula can round differently, and a best arm would then have a gap.
-        values = arms.once(jnp.asarray(values))
-        return jnp.max(values) - values
+        return arms.shortfalls(jnp.asarray(values))
 
     def regret_of(self, state: PyTree, action: PyTree) -> Array | None:
         """One action's regret, never negative, where the actions are not simply the arms."""

@@ -127,6 +127,6 @@ class Feedback(NamedTuple):
     action: PyTree
     reward: Array
     context: PyTree = None  # what the policy saw when it acted
-    next_context: PyTree = None  # what it saw next: in an MDP, the next state
+    next_context: PyTree = None  # what it saw next: in an MDP, see `mdp.Observation`
     note: PyTree = None  # what `Policy.note` returned when it acted
     observation: PyTree = None  # what the environment showed beside the reward

@@ -48,7 +48,8 @@ class Step:
     before: States
     after: States
     rng: Rng
-    stationary: bool = False  # whether `gaps` lists every action's regret, and never changes
+    # At step 0: whether each action's regret is known, and never changes.
+    stationary: bool = False
     stopped: Array | None = None  # None for a policy that never stops
 
     @property
@@ -100,7 +101,9 @@ class Step:
         if (own := self.env.regret_of(self.before.env, action)) is not None:
             if jnp.ndim(own):
                 raise RefusalError(f"{self.env}: regret_of has shape {jnp.shape(own)}; return ().")
-            return jnp.asarray(own, float)
+            # Sums in two orders round differently, and a best action would then have a gap.
+            own = jnp.asarray(own, float)
+            return jnp.where(abs(own) <= 4 * jnp.finfo(own.dtype).eps * self._scale(), 0, own)
         gaps = self.gaps if self.spec.picks_one_arm else None
         return None if gaps is None else arms.take(gaps, action)
 
@@ -121,6 +124,12 @@ class Step:
         mask = self.available
         everywhere = jnp.ones(self.spec.arms, bool)
         return spaces.allows(self.spec.action, self.action, everywhere if mask is None else mask)
+
+    def _scale(self) -> Any:
+        for bounds in (self.spec.reward_range, self.spec.mean_range):
+            if bounds is not None:
+                return bounds[1] - bounds[0]
+        return 0 if (means := self.means) is None else jnp.sum(means - jnp.min(means))
 
     def _by_arm(self, source: Callable[[PyTree], Array | None]) -> Array | None:
         values = source(self.before.env) if self.env.knows_regret else None

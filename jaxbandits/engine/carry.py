@@ -57,9 +57,10 @@ class TrialCode:
     keeps_before: bool = False
 
     def begin(self, cell: Cell, seed: Words, number: Array) -> Carry:
+        # Or XLA would derive the key again in each draw of the start.
         words = arms.once(Rng.for_trial(seed, number).words)
         step = trial.start(cell.policy, cell.env, Rng(words, jnp.uint32(0)))
-        step = dataclasses.replace(step, stationary=self.stationary and step.lists_gaps)
+        step = dataclasses.replace(step, stationary=self.stationary and step.gap is not None)
         recorded = [recorder.start(step) for recorder in self.selection(cell)]
         return self._carry(words, step, trial.typed(recorded))
 
@@ -69,10 +70,8 @@ class TrialCode:
         new = self._carry(carry.words, step, recorded)
         return trial.frozen(carry.stop and carry.stop.stopped, carry, new)
 
-    def gaps(self, cell: Cell, t: Array, before: States, carry: Carry) -> Array | None:
-        """Every action's regret, where they can be listed."""
-        step = self._last(cell, t, before, carry)
-        return step.gaps if step.lists_gaps else None
+    def gap(self, cell: Cell, t: Array, before: States, carry: Carry) -> Array | None:
+        return self._last(cell, t, before, carry).gap
 
     def view(self, cell: Cell, t: Array, before: States, carry: Carry) -> list[Curve | Trace]:
         step = self._last(cell, t, before, carry)

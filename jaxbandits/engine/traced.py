@@ -34,7 +34,7 @@ class TracedTrial:
         # Assume that the gaps stay as they start, and trace again if a step changes them.
         code = TrialCode(selection, stationary=True)
         self._trace_step(code)
-        if self._reads_before(self._at_a_step(code.gaps)):
+        if self._reads_before(self._at_a_step(code.gap)):
             self._trace_step(code := TrialCode(selection, stationary=False))
         self._trace_readings(code)
         if self.reads_before and self.carry.stop:  # its last step may lie between recorded ones
@@ -56,6 +56,7 @@ class TracedTrial:
     @functools.cached_property
     def overflowed(self) -> TrialFunction:
         def find(cell: Leaves, t: Array, carry: Carry) -> Array:
+            t = carry.stop.t.astype(t.dtype) if carry.stop else t
             keyless = [None, None, *jax.tree.leaves(carry)[2:]]  # a carry starts with its two words
             states = jax.tree.leaves(carry.states)
             found = overflow.overflowed(self.begin.jaxpr, [*cell, None, None, None])

@@ -1,19 +1,19 @@
 """The base of environments whose arms can be named."""
 
 from collections.abc import Iterable
-from typing import Any, cast
 
 import numpy as np
 
 from jaxbandits.core.component import find_sweeps
 from jaxbandits.core.environment import Environment
+from jaxbandits.core.fields import abstract
 from jaxbandits.core.labels import label
 
 
 class Labelled(Environment):
     """Subclasses declare `labels`."""
 
-    labels = cast(Any, None)
+    labels = abstract()
 
     def __post_init__(self) -> None:
         given = self.labels

@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -29,6 +30,8 @@ class Stopping(Recorder):
 class Grounds(NamedTuple):
     tally: Tally | None  # None where the policy recommends
     gaps: Sum | None  # each arm's total over the steps, where they change
+    offered: Array | None  # the arms that were ever available, under a mask
+    fixed: tuple[()] | None  # not None where regret never changes: a flag in the structure
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +39,8 @@ class Answer(Recorder):
     """The policy's recommendation, or else the highest sample mean, with random ties.
 
     Where the means change, an arm is judged by its mean over the trial's steps; that costs time,
-    so it is done only if asked for, or if the policy stops or recommends.
+    so it is done only if asked for, or if the policy stops or recommends. Other kinds of action
+    are then not judged.
     """
 
     asked_for: bool = False
@@ -47,16 +51,21 @@ class Answer(Recorder):
         bandit = spec.picks_one_arm and step.env.is_bandit
         if not (recommends or (wanted and bandit)):
             return None
-        changing = bandit and step.lists_gaps and not step.stationary
-        gaps = Sum.zeros((spec.arms,)) if changing else None
-        return Grounds(None if recommends else Tally.empty(spec), gaps)
+        changing = bandit and step.gap is not None and not step.stationary
+        return Grounds(
+            None if recommends else Tally.empty(spec),
+            Sum.zeros((spec.arms,)) if changing else None,
+            step.available,
+            () if step.stationary else None,
+        )
 
     def update(self, state: Grounds | None, step: Step) -> Grounds | None:
         if state is None:
             return None
-        gaps: Any = state.gaps and step.env.gaps(step.before.env)
+        tally, gaps, offered, fixed = state
+        offered = None if offered is None else jnp.logical_or(offered, cast(Array, step.available))
         return Grounds(
-            state.tally and tallied(state.tally, step), state.gaps and state.gaps.plus(gaps)
+            tally and tallied(tally, step), gaps and gaps.plus(_gaps(step)), offered, fixed
         )
 
     def finals(self, state: Grounds | None, step: Step) -> Iterator[Final]:
@@ -67,9 +76,11 @@ class Answer(Recorder):
             dims = axes_of(name, part.shape)
             yield Final(part, name, "the trial's answer", dims, whole=True, summarised=False)
         if state.gaps:
-            totals = state.gaps.value
+            totals = jnp.where(_offered(state, step), state.gaps.value, jnp.inf)
             gap = (arms.take(totals, answer) - jnp.min(totals)) / jnp.maximum(step.t, 1)
-        elif (gap := dataclasses.replace(step, before=step.after).gap_of(answer)) is None:
+        elif state.fixed is not None:
+            gap = step.gap_of(answer)
+        else:
             return
         yield Final(gap, "simple_regret", "gap of the recommended action", summarised=False)
         yield Final((gap > 0).astype(float), "wrong_winner", "whether it is not an optimal one")
@@ -77,12 +88,23 @@ class Answer(Recorder):
     def faults(self, state: Grounds | None, step: Step) -> dict[str, Array]:
         if state is None or state.tally:
             return {}
-        allowed = spaces.allows(
-            step.spec.action, _answer(state, step), jnp.ones(step.spec.arms, bool)
-        )
+        allowed = spaces.allows(step.spec.action, _answer(state, step), _offered(state, step))
         # Until the end, a policy may have nothing to recommend.
         over = (step.t == step.spec.horizon) | (False if step.stopped is None else step.stopped)
-        return {"the policy recommended an action out of range": over & ~allowed}
+        return {
+            "the policy recommended an action out of range, or never available": over & ~allowed
+        }
+
+
+def _gaps(step: Step) -> Array:
+    """Of every arm, whether or not it is available now."""
+    if step.lists_gaps:
+        return jnp.asarray(step.env.gaps(step.before.env), float)
+    return jax.vmap(step.gap_of)(jnp.arange(step.spec.arms, dtype=jnp.int32))
+
+
+def _offered(state: Grounds, step: Step) -> Array:
+    return jnp.ones(step.spec.arms, bool) if state.offered is None else state.offered
 
 
 def _answer(state: Grounds, step: Step) -> PyTree:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -24,7 +25,13 @@ class Named(Recorder):
     metric: Metric | Function
 
     def start(self, step: Step) -> PyTree:
-        return self.metric.init() if isinstance(self.metric, Metric) else None
+        if not isinstance(metric := self.metric, Metric):
+            return None
+        state = metric.init()
+        later = jax.eval_shape(lambda state: metric.update(state, step), state)
+        if len({jax.tree.structure(state), jax.tree.structure(later)}) > 1:
+            return state  # `update` refuses it
+        return jax.tree.map(_typed_as, state, later)
 
     def update(self, state: PyTree, step: Step) -> PyTree:
         if not isinstance(self.metric, Metric):
@@ -52,6 +59,11 @@ class Reports(Recorder):
             for name, given in reports.items():
                 value, dims = _labelled(f"The report {name!r}", name, given, step.spec.arms)
                 yield Final(value, name, name.replace("_", " "), dims)
+
+
+def _typed_as(first: Any, later: Any) -> Any:
+    """A Python number, such as a first 0, takes the type that the updates give it."""
+    return jnp.asarray(first, later.dtype) if type(first) in (int, float) else first
 
 
 def _labelled(source: str, name: str, given: Any, arms: int) -> tuple[Array, tuple[str, ...]]:

@@ -32,7 +32,7 @@ class Regret(Recorder):
     each: bool = False
 
     def start(self, step: Step) -> State:
-        if step.stationary and not step.spec.episode_length:
+        if step.stationary and step.lists_gaps and not step.spec.episode_length:
             return jnp.zeros(step.spec.arms, jnp.int32)
         return (
             None if step.gap is None else Accrued(Sum.zeros(), jnp.zeros(()), Episodes.start(step))
@@ -66,6 +66,8 @@ class Regret(Recorder):
             both = state, step.gaps
             yield Final(both, "final_regret", about, finish=_pulls_times_gaps, better="lower")
             about = "mean pulls of each trial's best arm (rank 0), next best, and so on"
+            if (mask := step.available) is not None:
+                both = state, jnp.where(mask, step.gaps, jnp.inf)
             yield Final(both, "pulls_by_rank", about, ("rank",), _ranked, averaged=True)
 
     def faults(self, state: State, step: Step) -> dict[str, Array]:

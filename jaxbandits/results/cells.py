@@ -114,7 +114,8 @@ def averaged(data: xr.Dataset, dimension: str) -> xr.Dataset:
         values = data[name]
         if "step" in values.dims and name.endswith("_std"):
             mean[name] = xr.full_like(mean[name], np.nan)
-        elif "step" in values.dims:  # it would jump where one cell's curve starts or ends
+        elif "step" in values.dims or values.dims[-1] == "trial":
+            # Never the mean of some cells only, as where one curve ends or one trial did not stop.
             mean[name] = mean[name].where(values.notnull().all(dimension))
         elif name == "steps_per_episode":
             mean[name] = mean[name].where((values == mean[name]).all(dimension))

@@ -37,7 +37,7 @@ def columns_of(kinds: Sequence[Sequence[Column]], sweeps: Collection[str]) -> li
         axes = {axis for column in own for axis in column.dims} - {*_DIMENSIONS}
         names = [*sweeps, *_DIMENSIONS, "final_step", *axes, *(n for x in own for n in x.names)]
         _require_distinct(names)
-        _require_distinct([x.name.removeprefix("final_") for x in own if isinstance(x, Final)])
+        _require_distinct([x.name.removeprefix("final_") for x in own])
         for column in own:
             other = columns.setdefault(column.name, column)
             if type(other) is not type(column) or len(other.dims) != len(column.dims):

@@ -4,7 +4,7 @@
 a value in each trial if there is a `final_error`, or an `error` with trials.
 """
 
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import xarray as xr
@@ -42,9 +42,14 @@ def by_trial(data: xr.Dataset, name: str) -> xr.DataArray:
         _refuse(data, name, "has no value for each trial")
     if name == "reward":
         is_a_rate = "shared_error" in (outcome := statistics.outcome(data)).attrs  # as on a log
-        return outcome if is_a_rate else data["final_reward"] / cells.horizon(data)
+        return outcome if is_a_rate else data["final_reward"] / steps_run(data)
     values = data[f"final_{name}" if f"final_{name}" in data else name]
     return _last(data, values) if "step" in values.dims else values
+
+
+def steps_run(data: xr.Dataset) -> Any:
+    horizon = cells.horizon(data)
+    return data["stopping_time"].fillna(horizon) if "stopping_time" in data else horizon
 
 
 def each_curve(data: xr.Dataset, name: str) -> xr.DataArray:
@@ -80,7 +85,11 @@ def at_horizon(data: xr.Dataset, name: str) -> Band:
     if has_trials(data, name):
         values = by_trial(data, name)
         shared = statistics.shared_error(data, values)
-        return _about(values.mean("trial"), statistics.whole_error(values, shared), trials)
+        # Without the trials that did not stop, say, a mean would mislead.
+        partial = values.dims[-1] != "trial" or "better" in values.attrs
+        return _about(
+            values.mean("trial", skipna=partial), statistics.whole_error(values, shared), trials
+        )
     if has_curve(data, name):
         return Band(*(_last(data, part) for part in over_time(data, name)))
     if name not in data.data_vars:

@@ -138,6 +138,11 @@ def differences(
     for name, _, data in cells.split(results, over):
         data = data.transpose(*cells.env_dimensions(data), ...)
         values = by_trial(data, measure)
+        if measure is not None and values.isnull().any():
+            raise RefusalError(
+                f"Some trials of {name!r} have no {measure}, as when they do not stop, and the "
+                "others alone would mislead: run a longer horizon."
+            )
         rivals[name], floors[name] = values.values, np.asarray(shared_error(data, values))
         if "final_step" in data:
             horizons.add(str(data["final_step"].values.tolist()))

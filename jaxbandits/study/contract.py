@@ -42,7 +42,7 @@ def check_policy(
         equal = env.evolve(means=np.full_like(env.means, env.means.mean()))
         first = simulate(policy, equal, horizon=horizon, trials=8 * _TRIALS, progress=False)
         # A share lies in [0, 1], so its variance is at most p (1 - p).
-        shares, even = first.pulls.values / horizon, 1 / len(env.means)
+        shares, even = first.pulls.values / first.pulls.values.sum(), 1 / len(env.means)
         limit = _ERRORS * np.sqrt(even * (1 - even) / (8 * _TRIALS))
         _expect(
             np.abs(shares - even).max() <= limit + 1e-9,

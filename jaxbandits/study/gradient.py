@@ -26,7 +26,8 @@ from jaxbandits.core.policy import Policy
 from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.sweep import Sweep
-from jaxbandits.results import cells, tables
+from jaxbandits.results import tables
+from jaxbandits.results.measures import steps_run
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.batch import run_jobs
 from jaxbandits.study.job import Job
@@ -139,8 +140,7 @@ def descend(
         stage = dataclasses.replace(setup, policy=scored, trials=(number + 1) * setup.trials)
         job = Job(stage, [setup.longest], first_trial=number * setup.trials)
         data = run_jobs({"": job}, False, None)[""]
-        steps = data.get("stopping_time", data[_UPDATES] * np.nan).fillna(cells.horizon(data))
-        if (data[_UPDATES] != steps).any():
+        if (data[_UPDATES] != steps_run(data)).any():
             raise RefusalError(
                 "Tuning by gradient needs each action's feedback: leave optimizer out."
             )

@@ -105,8 +105,8 @@ class _Numbering:
 
     def _draw(self, label: str, source: _Value, place: _Place) -> None:
         aval: Any = place.path[-1].invars[0].aval
-        mapped = any("vmap(" in str(eqn.source_info.name_stack) for eqn in place.path)
-        if not place.loops <= source.loops or (mapped and not aval.ndim):
+        maps = max(str(eqn.source_info.name_stack).count("vmap(") for eqn in place.path)
+        if not place.loops <= source.loops or aval.ndim < maps:
             fault = "the same random numbers in each turn of a loop or vmap"
             remedy = "draw from rng.fold(i), with i the turn's number, or draw an array beforehand"
         elif (label, source.number) in place.drawn:

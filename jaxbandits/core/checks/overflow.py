@@ -4,14 +4,17 @@ Only products that no random draw of the step reaches are watched: those of para
 counts in the state. Counts only grow, so it is enough to look at a trial's latest state.
 """
 
+import dataclasses
 import functools
+import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.extend.core import JaxprEqn, Literal
 
 from jaxbandits.core import primitives
@@ -32,14 +35,19 @@ _COMPARISONS = ("lt", "le", "gt", "ge")
 # A hash wraps on purpose, and ends in one of these.
 _HASHING = ("and", "or", "xor", "rem", "shift_right_arithmetic", "shift_right_logical")
 
-Thunk = Callable[[], Any]
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Lazy:
+    """A computation that is traced only if a watched product needs it."""
+
+    function: Callable[..., Any]
+    operands: tuple["_Lazy", ...] = ()
+    order: int = dataclasses.field(default_factory=itertools.count().__next__)
 
 
-class _Lazy(NamedTuple):
-    """Nothing is computed until a watched product needs it."""
-
-    value: Thunk | None = None  # None where it is not known
-    products: frozenset[int] = frozenset()  # those that it is made from
+class _Value(NamedTuple):
+    value: _Lazy | None = None  # None where it is not known
+    wrapped: _Lazy | None = None  # marks its elements that have overflowed; None if none can
 
 
 def require_fitting(owner: Any) -> None:
@@ -56,72 +64,94 @@ def require_fitting(owner: Any) -> None:
 
 def overflowed(jaxpr: Any, inputs: Sequence[Array | None]) -> Array:
     """Whether one has, for these arguments of a traced function. None stands for a random one."""
-    search = _Search()
-    search.run(jaxpr, [_Lazy() if x is None else _known(x) for x in inputs])
-    tests = (search.tests[number]() for number in sorted(search.used))
-    return functools.reduce(jnp.logical_or, tests, jnp.bool_(False))
+    used: list[_Lazy] = []
+    _run(jaxpr, [_Value() if x is None else _known(x) for x in inputs], used)
+    return functools.reduce(jnp.logical_or, map(jnp.any, _computed(used)), jnp.bool_(False))
 
 
-class _Search:
-    def __init__(self) -> None:
-        self.tests: list[Thunk] = []  # one for each product
-        self.used: set[int] = set()
+def _run(jaxpr: Any, inputs: list[_Value], used: list[_Lazy]) -> list[_Value]:
+    given = [*map(_known, getattr(jaxpr, "consts", ())), *inputs]
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
 
-    def run(self, jaxpr: Any, inputs: list[_Lazy]) -> list[_Lazy]:
-        given = [*map(_known, getattr(jaxpr, "consts", ())), *inputs]
-        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
+    def read(atom: Any) -> _Value:
+        return _known(atom.val) if isinstance(atom, Literal) else values[atom]
 
-        def read(atom: Any) -> _Lazy:
-            return _known(atom.val) if isinstance(atom, Literal) else values[atom]
-
-        for eqn in jaxpr.eqns:
-            outputs = self._apply(eqn, [read(atom) for atom in eqn.invars])
-            values.update(zip(eqn.outvars, outputs, strict=True))
-        return [read(atom) for atom in jaxpr.outvars]
-
-    def _apply(self, eqn: JaxprEqn, inputs: list[_Lazy]) -> list[_Lazy]:
-        name = eqn.primitive.name
-        if name in primitives.CALLS:
-            return self.run(eqn.params[primitives.CALLS[name]], inputs)
-        products = frozenset[int]().union(*(value.products for value in inputs))
-        if name == "cond":
-            for branch in eqn.params["branches"]:
-                self.run(branch, inputs[1:])
-        elif name in ("scan", "while"):
-            loop = primitives.loop_of(eqn)
-            size = len(loop.body.invars)
-            constants = inputs[len(inputs) - size :][: loop.constants]
-            self.run(loop.body, constants + [_Lazy()] * (size - loop.constants))
-        elif name in _HASHING:
-            products = frozenset()
-        elif products and (name in _COMPARISONS or _makes(eqn, jnp.floating)):
-            self.used |= products
-        if name in ("cond", "scan", "while"):
-            return [_Lazy()] * len(eqn.outvars)
-        products = products if _makes(eqn, jnp.signedinteger) else frozenset()
-        thunks = [value.value for value in inputs if value.value]
-        if eqn.effects or len(thunks) < len(inputs):
-            return [_Lazy(None, products)] * len(eqn.outvars)
-        if name in _PRODUCTS and _makes(eqn, jnp.signedinteger):
-            products |= {len(self.tests)}
-            self.tests.append(functools.partial(_exceeds, eqn, thunks))
-        outputs = functools.cache(lambda: primitives.bind(eqn, *(thunk() for thunk in thunks)))
-        return [
-            _Lazy(functools.partial(lambda n: outputs()[n], position), products)
-            for position in range(len(eqn.outvars))
-        ]
+    for eqn in jaxpr.eqns:
+        outputs = _apply(eqn, [read(atom) for atom in eqn.invars], used)
+        values.update(zip(eqn.outvars, outputs, strict=True))
+    return [read(atom) for atom in jaxpr.outvars]
 
 
-def _known(value: Any) -> _Lazy:
-    return _Lazy(lambda: value)
+def _apply(eqn: JaxprEqn, inputs: list[_Value], used: list[_Lazy]) -> list[_Value]:
+    name = eqn.primitive.name
+    if name in primitives.CALLS:
+        return _run(eqn.params[primitives.CALLS[name]], inputs, used)
+    if name in ("cond", "scan", "while"):
+        _look_inside(eqn, inputs, used)
+        return [_Value()] * len(eqn.outvars)
+    operands = tuple(x.value for x in inputs if x.value)
+    known = not eqn.effects and len(operands) == len(inputs)
+    marks = [x.wrapped for x in inputs if x.wrapped and name not in _HASHING]
+    if name in _COMPARISONS or _makes(eqn, jnp.floating):
+        used += marks
+    if not _makes(eqn, jnp.signedinteger):
+        marks = []
+    elif known and name in _PRODUCTS:
+        marks.append(_Lazy(functools.partial(_exceeds, eqn), operands))
+    wrapped = _Lazy(functools.partial(_either, eqn), tuple(marks)) if marks else None
+    if marks and name == "select_n" and inputs[0].value:  # as in `2**k`, which squares too far
+        cases = (x.wrapped or _Lazy(bool) for x in inputs[1:])
+        wrapped = _Lazy(functools.partial(_chosen, eqn), (inputs[0].value, *cases))
+    outputs = _Lazy(functools.partial(primitives.bind, eqn), operands)
+    return [
+        _Value(_Lazy(operator.itemgetter(position), (outputs,)) if known else None, wrapped)
+        for position in range(len(eqn.outvars))
+    ]
+
+
+def _look_inside(eqn: JaxprEqn, inputs: list[_Value], used: list[_Lazy]) -> None:
+    if eqn.primitive.name == "cond":
+        for branch in eqn.params["branches"]:
+            _run(branch, inputs[1:], used)
+        return
+    body, constants, _ = primitives.loop_of(eqn)
+    given = inputs[len(inputs) - len(body.invars) :][:constants]
+    _run(body, given + [_Value()] * (len(body.invars) - constants), used)
+
+
+def _computed(wanted: list[_Lazy]) -> list[Any]:
+    needed, waiting = set(), list(wanted)
+    while waiting:
+        if (lazy := waiting.pop()) not in needed:
+            needed.add(lazy)
+            waiting += lazy.operands
+    results: dict[_Lazy, Any] = {}
+    for lazy in sorted(needed, key=lambda lazy: lazy.order):
+        results[lazy] = lazy.function(*(results[operand] for operand in lazy.operands))
+    return [results[lazy] for lazy in wanted]
+
+
+def _known(value: Any) -> _Value:
+    return _Value(_Lazy(lambda: value))
+
+
+def _output(eqn: JaxprEqn) -> Any:
+    return eqn.outvars[0].aval
 
 
 def _makes(eqn: JaxprEqn, kind: Any) -> bool:
-    outputs: list[Any] = eqn.outvars
-    return bool(outputs) and jnp.issubdtype(outputs[0].aval.dtype, kind)
+    return bool(eqn.outvars) and jnp.issubdtype(_output(eqn).dtype, kind)
 
 
-def _exceeds(eqn: JaxprEqn, operands: list[Thunk]) -> Array:
-    aval: Any = eqn.outvars[0].aval
-    exact = _PRODUCTS[eqn.primitive.name](eqn.params, *(jnp.asarray(x(), float) for x in operands))
-    return jnp.any(abs(exact) > float(jnp.iinfo(aval.dtype).max))
+def _exceeds(eqn: JaxprEqn, *operands: Array) -> Array:
+    exact = _PRODUCTS[eqn.primitive.name](eqn.params, *(jnp.asarray(x, float) for x in operands))
+    return abs(exact) > float(jnp.iinfo(_output(eqn).dtype).max)
+
+
+def _either(eqn: JaxprEqn, *marks: Array) -> Array:
+    elementwise = eqn.primitive.name in primitives.ELEMENTWISE
+    return functools.reduce(jnp.logical_or, marks if elementwise else map(jnp.any, marks))
+
+
+def _chosen(eqn: JaxprEqn, which: Array, *marks: Array) -> Array:
+    return lax.select_n(which, *(jnp.broadcast_to(mark, _output(eqn).shape) for mark in marks))

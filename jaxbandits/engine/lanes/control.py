@@ -62,6 +62,7 @@ def _while(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
     fixed = tested + eqn.params["body_nconsts"]
     batched_out = dependence.reached_by(eqn, batched_in)
     _, uneven = dependence.while_fixpoint(eqn, batched_in)
+    mapped = eqn.params["cond_jaxpr"].out_avals[0].ndim
 
     def going(carry: list[Array]) -> Array:
         operands = wrap(arrays[:tested] + carry, batched_in[:tested] + batched_out)
@@ -70,7 +71,13 @@ def _while(lanes: Lanes, eqn: JaxprEqn, inputs: list[Value]) -> list[Value]:
     def turn(carry: list[Array]) -> list[Array]:
         operands = wrap(arrays[tested:fixed] + carry, batched_in[tested:fixed] + batched_out)
         after = lanes.arrays(lanes.run(eqn.params["body_jaxpr"], operands), batched_out)
-        return _select(lanes.barrier(going(carry)), after, carry) if uneven else after
+        if not (uneven or mapped):
+            return after
+        chosen = lanes.barrier(going(carry))
+        # Under a user's vmap, the condition has the carry's leading axes.
+        axes = [(*range(mapped), *[new.ndim - 1] * uneven) for new in after]
+        masks = map(functools.partial(lax.broadcast_in_dim, chosen), map(jnp.shape, after), axes)
+        return list(map(lax.select, masks, after, carry))
 
     first = lanes.arrays(inputs[fixed:], batched_out)
     return wrap(lax.while_loop(lambda carry: going(carry).any(), turn, first), batched_out)

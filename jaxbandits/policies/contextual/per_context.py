@@ -1,7 +1,7 @@
 """Any policy, once for each of a finite set of contexts."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jaxbandits.core import arms
 from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.fields import PyTree
 from jaxbandits.core.random import Rng
+from jaxbandits.core.recorder import Along
 from jaxbandits.core.spec import Feedback
 from jaxbandits.policies.wrapper import PolicyWrapper
 
@@ -19,7 +20,7 @@ class PerContext(PolicyWrapper):
     """A separate copy of `policy` for each context (Sutton and Barto 2018, section 2.9).
 
     A copy counts only its own context's steps, and is told the whole run's horizon. Each of the
-    policy's reports gains a first axis, with one row a context. It is done once every copy is. It
+    policy's reports gains a `context` dimension. It is done once every copy is. It
     recommends nothing, since the best arm depends on the context.
     """
 
@@ -48,8 +49,9 @@ class PerContext(PolicyWrapper):
 
         return jax.tree.map(written, state, before, after)
 
-    def report(self, state: PyTree) -> dict[str, Array]:
-        return self._of_each(self.policy.report, state)
+    def report(self, state: PyTree) -> dict[str, Any]:
+        reports = self._of_each(self.policy.report, state)
+        return {name: Along(rows, "context") for name, rows in reports.items()}
 
     def done(self, state: PyTree) -> Array | None:
         each = self._of_each(self.policy.done, state)

@@ -36,9 +36,8 @@ def ranks(ax: Axes, results: cells.Results, options: Options) -> tuple[str, str]
 
 
 def _shares(ax: Axes, results: cells.Results, name: str, along: str, options: Options) -> None:
-    shares = {
-        k: statistics.require(data, name) / cells.horizon(data) for k, data in results.items()
-    }
+    counts = {key: statistics.require(data, name) for key, data in results.items()}
+    shares = {key: own / results[key]["pulls"].sum("arm") for key, own in counts.items()}
     found = list(lines.each(ax, shares, dict.fromkeys(shares, (along,)), options))
     width = 0.8 / len(found)
     for number, (share, look) in enumerate(found):
