@@ -1,27 +1,27 @@
 """A fast simulator of exploration algorithms, on JAX."""
 
 from jaxbandits import envs, mdp, policies, priors, theory
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import static
+from jaxbandits.components.sweep import Sweep
 from jaxbandits.core import spaces
-from jaxbandits.core.arms import argmax, choose
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import static
 from jaxbandits.core.metric import Metric
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.random import Rng
 from jaxbandits.core.rollout import rollout
 from jaxbandits.core.spec import Feedback, Spec
 from jaxbandits.core.step import Step
-from jaxbandits.core.sweep import Sweep
 from jaxbandits.core.trial import bind
-from jaxbandits.core.version import VERSION as __version__
 from jaxbandits.engine.backend import plain_backend
+from jaxbandits.numerics.arms import argmax, choose
+from jaxbandits.numerics.random import Rng
 from jaxbandits.results.result import Comparison, Result, load
 from jaxbandits.study.batch import SimulationError
 from jaxbandits.study.contract import ContractError, check_environment, check_policy
 from jaxbandits.study.extend import extend, refine
 from jaxbandits.study.simulate import compare, simulate
 from jaxbandits.study.tune import Tuning, tune
+from jaxbandits.version import VERSION as __version__
 
 __all__ = [
     "Comparison",

@@ -1,4 +1,4 @@
-"""Refit the coefficients in `jaxbandits/core/samplers.py`. Run: python scripts/fit_gamma.py
+"""Refit the coefficients in `jaxbandits/numerics/samplers.py`. Run: python scripts/fit_gamma.py
 
 With s = shape^-1/2 and u = s z, Temme's expansion of the gamma quantile has the form
 log(gamma / shape) = F0(u) + s^2 F1(u) + s^4 F2(u) + ..., and each F needs fewer terms.

@@ -19,7 +19,11 @@ from benchmarks import rivals
 from benchmarks.harness import print_table, timed
 
 ROOT = Path(__file__).resolve().parent.parent
-TESTS = ["tests/test_first_policies.py", "tests/test_rules.py", "tests/test_random.py"]
+TESTS = [
+    "tests/policies/test_greedy_ucb_and_thompson.py",
+    "tests/test_rules.py",
+    "tests/numerics/test_random.py",
+]
 HORIZON = 2_000
 
 

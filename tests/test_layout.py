@@ -1,20 +1,24 @@
-"""Imports point one way, towards `core`."""
+"""Imports point one way, towards `components`."""
 
 import ast
 
 from support import ROOT
 
+FOUNDATIONS = "components numerics system core"
 MAY_IMPORT = {
-    "core": "",
-    "priors": "core",
-    "metrics": "core",
-    "envs": "core priors metrics",
-    "theory": "core priors envs",
-    "policies": "core priors theory",
-    "mdp": "core priors policies",
-    "engine": "core",
-    "results": "core metrics engine",
-    "study": "core priors metrics envs policies mdp engine results",
+    "components": "",
+    "numerics": "components",
+    "system": "components numerics",
+    "core": "components numerics",
+    "priors": FOUNDATIONS,
+    "metrics": FOUNDATIONS,
+    "envs": f"{FOUNDATIONS} priors metrics",
+    "theory": f"{FOUNDATIONS} priors envs",
+    "policies": f"{FOUNDATIONS} priors theory",
+    "mdp": f"{FOUNDATIONS} priors policies",
+    "engine": FOUNDATIONS,
+    "results": f"{FOUNDATIONS} version metrics engine",
+    "study": f"{FOUNDATIONS} priors metrics envs policies mdp engine results",
 }
 
 

@@ -1,1 +1,1 @@
-"""Protocols and numerical building blocks. Everything here is written for one trial."""
+"""The protocols of policies, environments and metrics, and the one step that joins them."""

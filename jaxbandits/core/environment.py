@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.component import Component, is_built_in, with_members
-from jaxbandits.core.fields import PyTree
-from jaxbandits.core.random import Rng
+from jaxbandits.components.component import Component, is_built_in, with_members
+from jaxbandits.components.fields import PyTree
 from jaxbandits.core.recorder import Recorder
 from jaxbandits.core.spec import Feedback, Spec
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 
 Update = Callable[[PyTree, Feedback, Rng], PyTree]
 

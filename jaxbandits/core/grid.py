@@ -11,12 +11,12 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from jaxbandits.core.component import Component, find_sweeps
+from jaxbandits.components.component import Component, find_sweeps
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.labels import label
+from jaxbandits.components.sweep import Places, Sweep, fixed_at
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.labels import label
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.sweep import Places, Sweep, fixed_at
 
 Path = tuple[str, ...]
 

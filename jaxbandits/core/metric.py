@@ -6,9 +6,9 @@ from typing import Any
 
 from jax import Array
 
-from jaxbandits.core.component import Component, find_sweeps
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, derived
+from jaxbandits.components.component import Component, find_sweeps
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, derived
 from jaxbandits.core.spec import Spec
 from jaxbandits.core.step import Step
 

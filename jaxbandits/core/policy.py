@@ -5,11 +5,11 @@ from typing import ClassVar, Self
 
 from jax import Array
 
-from jaxbandits.core.component import Component, is_built_in, members, with_members
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, Whole, derived
-from jaxbandits.core.random import Rng
+from jaxbandits.components.component import Component, is_built_in, members, with_members
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, Whole, derived
 from jaxbandits.core.spec import Feedback, Spec
+from jaxbandits.numerics.random import Rng
 
 
 class Policy(Component, abc.ABC):

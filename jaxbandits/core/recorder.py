@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.fields import PyTree, static
+from jaxbandits.components.fields import PyTree, static
 
 if TYPE_CHECKING:
     from jaxbandits.core.step import Step

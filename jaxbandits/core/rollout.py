@@ -6,15 +6,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree
 from jaxbandits.core import trial
 from jaxbandits.core.checks import overflow, tracing
 from jaxbandits.core.checks.draws import require_fresh_draws
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.random import Rng
 from jaxbandits.core.step import States
+from jaxbandits.numerics.random import Rng
 
 
 class Rollout(NamedTuple):

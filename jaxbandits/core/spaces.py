@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms as arm_ops
-from jaxbandits.core.component import Component
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, static
+from jaxbandits.components.component import Component
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, static
+from jaxbandits.numerics import arms as arm_ops
 
 __all__ = ["Arm", "Box", "Counts", "Slate"]
 

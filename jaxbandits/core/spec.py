@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbandits.components.component import Component
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Integer, PyTree, Real, Reals, derived, static
 from jaxbandits.core import spaces
-from jaxbandits.core.component import Component
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Integer, PyTree, Real, Reals, derived, static
 
 POSITIVE_FAMILIES = ("poisson", "exponential")  # their noise shrinks as the mean nears 0
 

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms, spaces
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree
+from jaxbandits.core import spaces
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 
 
 class States(NamedTuple):

@@ -5,9 +5,9 @@ from typing import NamedTuple, Self, cast
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms
 from jaxbandits.core.spec import POSITIVE_FAMILIES, Spec
-from jaxbandits.core.summation import Sum
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.summation import Sum
 
 _SMOOTH_FAMILIES = ("gaussian", "student")  # a few of their rewards show the size of the noise
 

@@ -7,17 +7,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms, spaces
+from jaxbandits.components.component import find_sweeps
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, Whole, count_argument
+from jaxbandits.core import spaces
 from jaxbandits.core.checks import overflow
-from jaxbandits.core.component import find_sweeps
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, Whole, count_argument
 from jaxbandits.core.metric import Function, Metric, Metrics
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.random import Rng, reusable
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.step import States, Step, available_arms
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng, reusable
 
 
 class Cell(NamedTuple):

@@ -9,8 +9,8 @@ from typing import Any
 
 import jaxlib.version
 
-from jaxbandits.core import machine
 from jaxbandits.engine.lanes import Lanes
+from jaxbandits.system import machine
 
 # Two calls are in flight, each with its trials before and after and copies in its loops. That is
 # about half of these parts of a device's memory.

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbandits.core.fields import PyTree
+from jaxbandits.components.fields import PyTree
 from jaxbandits.engine.carry import Closing
 from jaxbandits.engine.paused import Paused
 from jaxbandits.engine.program import Flat, Program

@@ -9,13 +9,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms, trial
-from jaxbandits.core.fields import PyTree
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import PyTree
+from jaxbandits.core import trial
 from jaxbandits.core.recorder import Curve, Final, Recorder, Trace
 from jaxbandits.core.step import States, Step
-from jaxbandits.core.threefry import Words
 from jaxbandits.core.trial import Cell
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
+from jaxbandits.numerics.threefry import Words
 
 Selection = Callable[[Cell], Sequence[Recorder]]  # hashable, so that traces can be kept
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from jax.extend.core import JaxprEqn, Literal
 
-from jaxbandits.core.primitives import CALLS
+from jaxbandits.numerics.primitives import CALLS
 
 
 def equal_leaves(begin: Any, advance: Any) -> list[int]:

@@ -7,7 +7,17 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_TRACED = ("core", "metrics", "priors", "envs", "theory", "policies", "mdp")
+_TRACED = (
+    "components",
+    "numerics",
+    "core",
+    "metrics",
+    "priors",
+    "envs",
+    "theory",
+    "policies",
+    "mdp",
+)
 _CODE = operator.attrgetter("__code__")  # a notebook's autoreload swaps it in place
 
 

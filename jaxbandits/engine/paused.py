@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxbandits.core.arrays import from_storable, to_storable
 from jaxbandits.engine.program import Program
 from jaxbandits.engine.snapshots import Arrays, nested, section
 from jaxbandits.engine.tile import State
+from jaxbandits.numerics.arrays import from_storable, to_storable
 
 _TABLES = ("state", "curves", "shared", "sums")
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbandits.core.digest import digest, table_digest
 from jaxbandits.core.trial import Cell
 from jaxbandits.engine import backend as backends
 from jaxbandits.engine import placement
@@ -20,6 +19,7 @@ from jaxbandits.engine.paused import Paused
 from jaxbandits.engine.program import Program, cache_for, dtypes_by_size, flatten, rows_for
 from jaxbandits.engine.tile import Tile
 from jaxbandits.engine.tracing import Shapes, tile_for
+from jaxbandits.system.digest import digest, table_digest
 
 _PIECES = 12  # the smallest block is this part of a thread's share
 _LEAST_WORK = 2**27  # bytes of state times steps; less is not worth a block's own calls

@@ -14,14 +14,14 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree
-from jaxbandits.core.threefry import Words
+from jaxbandits.components.fields import PyTree
 from jaxbandits.core.trial import Cell
 from jaxbandits.engine.cache import Cache
 from jaxbandits.engine.carry import Closing
 from jaxbandits.engine.tile import State, Tile, set_row
 from jaxbandits.engine.tracing import Layout, Shapes
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.threefry import Words
 
 _LARGEST_COPIED = 4096  # a larger parameter, such as a data set, is held once for a whole block
 _RECORD_BYTES = 2**25  # of one call

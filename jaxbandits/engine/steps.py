@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.memory import require_memory
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.system.memory import require_memory
 
 _LINEAR_POINTS, _LOG_POINTS = 200, 100
 STEP_BYTES = 100  # of a cell's curves at one recorded step, and of the work on them

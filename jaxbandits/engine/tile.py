@@ -11,16 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.core import arms
+from jaxbandits.components.fields import PyTree
 from jaxbandits.core.checks import overflow
-from jaxbandits.core.fields import PyTree
-from jaxbandits.core.threefry import Words
 from jaxbandits.engine import records
 from jaxbandits.engine.backend import Backend
 from jaxbandits.engine.carry import Carry, Closing
 from jaxbandits.engine.lanes import cost, rows
 from jaxbandits.engine.merging import equal_leaves
 from jaxbandits.engine.traced import Leaves, TracedTrial
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.threefry import Words
 
 State = list[Any]  # the distinct leaves of a `Carry`
 Advance = Callable[[Array, State], State]

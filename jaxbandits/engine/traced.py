@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import jaxprs_in_params
 
+from jaxbandits.components.fields import PyTree
 from jaxbandits.core.checks import draws, overflow, tracing
-from jaxbandits.core.fields import PyTree
 from jaxbandits.engine.carry import Carry, Selection, TrialCode
 from jaxbandits.engine.lanes import TrialFunction
 from jaxbandits.engine.lanes.fingerprint import Fingerprint

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.core.checks.tracing import IMPURE, holds_users_code, owners
-from jaxbandits.core.errors import RefusalError
 from jaxbandits.engine.backend import Backend
 from jaxbandits.engine.cache import Cache
 from jaxbandits.engine.carry import Selection

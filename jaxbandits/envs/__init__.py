@@ -3,13 +3,9 @@
 from jaxbandits.envs.bernoulli import Bernoulli
 from jaxbandits.envs.beta import Beta
 from jaxbandits.envs.categorical import Categorical
-from jaxbandits.envs.changing.discounted import Discounted
 from jaxbandits.envs.changing.drifting import RandomWalk, Replaced
-from jaxbandits.envs.changing.estimates import Estimates
-from jaxbandits.envs.changing.late import Batched, Delayed
 from jaxbandits.envs.changing.piecewise import Piecewise
 from jaxbandits.envs.changing.time_varying import TimeVarying
-from jaxbandits.envs.changing.wrapper import Wrapper
 from jaxbandits.envs.contextual.classification import Classification
 from jaxbandits.envs.contextual.contexts import Contexts
 from jaxbandits.envs.contextual.linear import Linear, Logistic
@@ -18,13 +14,17 @@ from jaxbandits.envs.data.from_tables import from_counts, from_ratings
 from jaxbandits.envs.data.labelled import from_labelled
 from jaxbandits.envs.data.logs import from_log
 from jaxbandits.envs.data.replay import Replay
+from jaxbandits.envs.delay.late import Batched, Delayed
 from jaxbandits.envs.exponential import Exponential
 from jaxbandits.envs.gaussian import Gaussian
+from jaxbandits.envs.measuring.discounted import Discounted
+from jaxbandits.envs.measuring.estimates import Estimates
 from jaxbandits.envs.poisson import Poisson
 from jaxbandits.envs.reward_table import RewardTable
 from jaxbandits.envs.scenarios import SCENARIOS, scenario
 from jaxbandits.envs.stationary import StationaryBandit
 from jaxbandits.envs.student import StudentT
+from jaxbandits.envs.wrapper import Wrapper
 
 __all__ = [
     "SCENARIOS",

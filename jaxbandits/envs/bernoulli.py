@@ -2,9 +2,9 @@
 
 from jax import Array
 
-from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.stationary import StationaryBandit
+from jaxbandits.numerics.random import Rng
 
 
 class Bernoulli(StationaryBandit):

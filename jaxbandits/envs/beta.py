@@ -2,11 +2,11 @@
 
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import Reals
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Reals
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.stationary import StationaryBandit
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 
 
 class Beta(StationaryBandit):

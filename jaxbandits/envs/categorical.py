@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import Reals, derived
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Reals, derived
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.stationary import NamedArms
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors import Dirichlet, Distribution
 
 _TIE = 1e-14  # means closer than this share of the rewards' range differ only by rounding

@@ -3,9 +3,9 @@
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.stationary import StationaryBandit
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors import Distribution, Gamma
 
 

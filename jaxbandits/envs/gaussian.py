@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import Real, Reals, derived
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Real, Reals, derived
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.stationary import Problem, StationaryBandit
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors import Distribution, Normal
 from jaxbandits.priors.base import declared_prior
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jaxbandits.core.component import find_sweeps
+from jaxbandits.components.component import find_sweeps
+from jaxbandits.components.fields import abstract
+from jaxbandits.components.labels import label
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.fields import abstract
-from jaxbandits.core.labels import label
 
 
 class Labelled(Environment):

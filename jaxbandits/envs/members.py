@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms, moments
-from jaxbandits.core.component import Component
+from jaxbandits.components.component import Component
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import static
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import static
 from jaxbandits.core.recorder import Along
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.changing.drifting import RandomWalk, Replaced
+from jaxbandits.numerics import arms, moments
 
 _LARGEST_STACKED = 4096  # a member with a larger parameter, such as a data set, is not copied
 _EXTRAS = ("available_arms", "observation", "regret_of")

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.core import samplers
-from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.stationary import StationaryBandit
+from jaxbandits.numerics import samplers
+from jaxbandits.numerics.random import Rng
 
 _LARGE = 16  # a mean from here up takes the expansion
 _COUNTS = 48  # a smaller mean exceeds this with probability under 1e-10

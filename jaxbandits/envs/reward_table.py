@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Reals
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Reals
-from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
-from jaxbandits.core.summation import Sum
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
+from jaxbandits.numerics.summation import Sum
 
 
 class Position(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 
 from jaxbandits import priors
-from jaxbandits.core.description import suggestion
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.description import suggestion
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.envs.bernoulli import Bernoulli
 from jaxbandits.envs.gaussian import Gaussian
 from jaxbandits.envs.stationary import StationaryBandit

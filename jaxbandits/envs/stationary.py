@@ -8,11 +8,11 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms as arm_ops
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Reals, derived, descriptive
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Reals, derived, descriptive
 from jaxbandits.envs.labels import Labelled
+from jaxbandits.numerics import arms as arm_ops
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors import Dirichlet, Distribution
 
 

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import Real, Reals
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Real, Reals
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.gaussian import AdditiveNoise
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors.normal_gamma import student_draw
 
 

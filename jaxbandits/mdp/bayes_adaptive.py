@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.mdp.spec import MDPSpec
 
 _LARGEST = 4_000_000  # edges between beliefs

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbandits.core import linalg
-from jaxbandits.core.fields import Real, Reals
+from jaxbandits.components.fields import Real, Reals
+from jaxbandits.numerics import linalg
 
 T = TypeVar("T")
 Backup = Callable[[Reals], Reals]  # from state values `[states]` to action values `[states, A]`

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Real, Reals, count_argument, sums_to_one
-from jaxbandits.core.memory import require_memory
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Real, Reals, count_argument, sums_to_one
 from jaxbandits.mdp import bellman
+from jaxbandits.system.memory import require_memory
 
 SWEEPS = 100_000
 

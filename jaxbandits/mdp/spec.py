@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from jaxbandits.core.fields import Real, Reals, static
+from jaxbandits.components.fields import Real, Reals, static
 from jaxbandits.core.spec import Spec
 
 

@@ -9,14 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms, spaces
-from jaxbandits.core.fields import PyTree
+from jaxbandits.components.fields import PyTree
+from jaxbandits.core import spaces
 from jaxbandits.core.recorder import Final, Recorder
 from jaxbandits.core.step import Step
-from jaxbandits.core.summation import Sum
 from jaxbandits.core.tally import Tally
 from jaxbandits.metrics.estimates import tallied
 from jaxbandits.metrics.naming import axes_of, flattened
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.summation import Sum
 
 
 class Stopping(Recorder):

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxbandits.core.fields import Real
+from jaxbandits.components.fields import Real
 from jaxbandits.core.recorder import Final, Recorder
 from jaxbandits.core.step import Step
-from jaxbandits.core.summation import Sum
+from jaxbandits.numerics.summation import Sum
 
 
 class Weighted(NamedTuple):

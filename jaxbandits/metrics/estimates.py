@@ -7,8 +7,8 @@ import jax.numpy as jnp
 
 from jaxbandits.core.recorder import Final, Recorder
 from jaxbandits.core.step import Step
-from jaxbandits.core.summation import Sum
 from jaxbandits.core.tally import Tally
+from jaxbandits.numerics.summation import Sum
 
 
 class Evidence(NamedTuple):

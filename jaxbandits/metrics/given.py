@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree
 from jaxbandits.core.metric import Function, Metric
 from jaxbandits.core.recorder import Along, Curve, Final, Recorder
 from jaxbandits.core.step import Step

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from jaxbandits.core.fields import PyTree
+from jaxbandits.components.fields import PyTree
 
 
 def flattened(name: str, tree: PyTree) -> Iterator[tuple[str, Any]]:

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
 from jaxbandits.core.recorder import Curve, Final, Recorder
 from jaxbandits.core.step import Step
-from jaxbandits.core.summation import Sum, in_float64
 from jaxbandits.metrics.episodes import Episodes
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.summation import Sum, in_float64
 
 
 class Accrued(NamedTuple):

@@ -9,8 +9,8 @@ from jax import Array
 from jaxbandits.core.recorder import Curve, Final, Recorder
 from jaxbandits.core.spec import Spec
 from jaxbandits.core.step import Step
-from jaxbandits.core.summation import Sum, in_float64
 from jaxbandits.metrics.episodes import Episodes
+from jaxbandits.numerics.summation import Sum, in_float64
 
 Total = Sum | Array  # a plain count for Bernoulli rewards
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from jax import Array
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.random import Rng
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.selection import Rule
 
 

@@ -5,9 +5,9 @@ from typing import Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.fields import Integer, PyTree
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Integer, PyTree
 from jaxbandits.core.spec import Feedback
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies import selection
 from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.selection import (

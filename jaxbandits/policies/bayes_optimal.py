@@ -5,7 +5,7 @@ from typing import Self
 import jax.numpy as jnp
 
 from jaxbandits import priors, theory
-from jaxbandits.core.fields import PyTree, derived
+from jaxbandits.components.fields import PyTree, derived
 from jaxbandits.policies.bayesian import BayesianPolicy
 from jaxbandits.policies.selection import (
     Argmax,

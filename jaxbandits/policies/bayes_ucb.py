@@ -5,7 +5,7 @@ from typing import Self
 import jax.numpy as jnp
 
 from jaxbandits import priors
-from jaxbandits.core.fields import PyTree, Real, derived
+from jaxbandits.components.fields import PyTree, Real, derived
 from jaxbandits.policies.bayesian import TimedBayesianPolicy
 from jaxbandits.policies.extended import Extended
 from jaxbandits.policies.selection import (

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits import priors
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, abstract, derived
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, abstract, derived
 from jaxbandits.core.spec import POSITIVE_FAMILIES, Feedback, Spec
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.extended import Extended
 

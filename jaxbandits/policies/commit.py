@@ -5,11 +5,11 @@ from typing import Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import Integer, PyTree
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Integer, PyTree
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.tally import Tally
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.extended import Extended
 from jaxbandits.policies.selection import (

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits import priors
-from jaxbandits.core import arms
-from jaxbandits.core.arms import Mask
-from jaxbandits.core.fields import PyTree, Real, Reals, static
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import PyTree, Real, Reals, static
 from jaxbandits.core.spec import Feedback
-from jaxbandits.core.summation import Sum
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.arms import Mask
+from jaxbandits.numerics.random import Rng
+from jaxbandits.numerics.summation import Sum
 from jaxbandits.policies import selection
 from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.bayesian import BayesianPolicy

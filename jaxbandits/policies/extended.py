@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jaxbandits.core.fields import PyTree
+from jaxbandits.components.fields import PyTree
 
 
 class Extended(NamedTuple):

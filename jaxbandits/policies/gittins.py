@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbandits import priors, theory
-from jaxbandits.core import arms
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, Real, derived, static
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, Real, derived, static
 from jaxbandits.core.spec import Feedback
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.bayesian import BayesianPolicy
 from jaxbandits.policies.extended import Extended
 from jaxbandits.policies.selection import (

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.arms import Mask
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, Real
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, Real
 from jaxbandits.core.spec import Feedback
+from jaxbandits.numerics.arms import Mask
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.extended import Extended
 from jaxbandits.policies.selection import (
     Argmax,

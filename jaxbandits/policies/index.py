@@ -7,11 +7,11 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, Reals
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, Reals
 from jaxbandits.core.spec import Feedback
 from jaxbandits.core.tally import Tally, VarianceTally
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.selection import (
     RandomArgmax,

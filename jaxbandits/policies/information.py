@@ -7,11 +7,11 @@ from jax import Array, lax
 from jax.scipy.special import rel_entr
 
 from jaxbandits import priors
-from jaxbandits.core import arms
-from jaxbandits.core.arms import Mask
-from jaxbandits.core.fields import Integer, PyTree, Real
-from jaxbandits.core.linalg import dot
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Integer, PyTree, Real
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.arms import Mask
+from jaxbandits.numerics.linalg import dot
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies import selection
 from jaxbandits.policies.bayesian import BayesianPolicy
 from jaxbandits.policies.selection import (

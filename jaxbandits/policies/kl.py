@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbandits.core import arms, divergences
-from jaxbandits.core.fields import PyTree, Real, Reals
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import PyTree, Real, Reals
 from jaxbandits.core.spec import POSITIVE_FAMILIES, Feedback
 from jaxbandits.core.tally import Tally
+from jaxbandits.numerics import arms, divergences
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.extended import Extended
 from jaxbandits.policies.index import ArmStats, IndexPolicy

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits import priors
-from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real
+from jaxbandits.components.fields import PyTree, Real
+from jaxbandits.numerics import arms
 from jaxbandits.policies.bayesian import TimedBayesianPolicy
 from jaxbandits.policies.extended import Extended
 from jaxbandits.policies.selection import (

@@ -11,11 +11,11 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbandits import priors
-from jaxbandits.core import arms
-from jaxbandits.core.arms import Mask
-from jaxbandits.core.fields import PyTree
-from jaxbandits.core.linalg import dot
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import PyTree
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.arms import Mask
+from jaxbandits.numerics.linalg import dot
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors.quadrature import Marginals, chances_of_highest
 
 DRAWS = 4096  # for chances with no formula: a standard error of sqrt(p (1 - p) / DRAWS), to 0.008

@@ -5,10 +5,10 @@ from jax import Array, lax
 from jax.scipy.special import log_ndtr
 
 from jaxbandits import priors
-from jaxbandits.core import arms
-from jaxbandits.core.fields import Integer, PyTree, Real
-from jaxbandits.core.linalg import dot
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Integer, PyTree, Real
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.linalg import dot
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies import selection
 from jaxbandits.policies.bayesian import BayesianPolicy
 from jaxbandits.policies.selection import Boltzmann, Rule

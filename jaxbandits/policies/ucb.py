@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.core.fields import Real, Reals, derived
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Real, Reals, derived
 from jaxbandits.core.tally import Tally, VarianceTally
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.index import ArmStats, IndexPolicy
 
 

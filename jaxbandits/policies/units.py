@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.fields import Real, Reals
+from jaxbandits.components.fields import Real, Reals
 from jaxbandits.core.spec import POSITIVE_FAMILIES, Spec
 
 

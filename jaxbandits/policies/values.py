@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.fields import PyTree, abstract
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import PyTree, abstract
 from jaxbandits.core.spec import Feedback
-from jaxbandits.core.summation import Sum
 from jaxbandits.core.tally import Tally
+from jaxbandits.numerics.random import Rng
+from jaxbandits.numerics.summation import Sum
 from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.units import declared_bounds, usual_start
 

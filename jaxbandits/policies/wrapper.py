@@ -4,10 +4,10 @@ from typing import Self
 
 from jax import Array
 
-from jaxbandits.core.fields import PyTree
+from jaxbandits.components.fields import PyTree
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
+from jaxbandits.numerics.random import Rng
 
 
 class PolicyWrapper(Policy):

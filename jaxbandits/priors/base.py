@@ -8,13 +8,13 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core.component import Component
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, Real, derived
-from jaxbandits.core.moments import Moments, of_mixture
-from jaxbandits.core.random import Rng
+from jaxbandits.components.component import Component
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, Real, derived
 from jaxbandits.core.spec import Spec
 from jaxbandits.core.tally import Tally
+from jaxbandits.numerics.moments import Moments, of_mixture
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors.quadrature import Marginals
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy
 
-from jaxbandits.core.component import find_sweeps
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.component import find_sweeps
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.priors.base import Prior
 from jaxbandits.priors.beta import Beta
 from jaxbandits.priors.dirichlet import Dirichlet

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Reals
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Reals
 from jaxbandits.core.spec import Spec
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors.base import ScoredPrior, on_host
 
 

@@ -8,12 +8,12 @@ import scipy
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxbandits.core import quantiles
-from jaxbandits.core.fields import Reals, derived
-from jaxbandits.core.moments import Moments
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Reals, derived
 from jaxbandits.core.spec import Spec
 from jaxbandits.core.tally import Tally
+from jaxbandits.numerics import quantiles
+from jaxbandits.numerics.moments import Moments
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors.base import ScoredPrior, on_host
 from jaxbandits.priors.quadrature import Marginals
 

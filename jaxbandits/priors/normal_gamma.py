@@ -8,12 +8,12 @@ import scipy
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.core import quantiles
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Reals
-from jaxbandits.core.moments import Moments
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Reals
 from jaxbandits.core.tally import VarianceTally
+from jaxbandits.numerics import quantiles
+from jaxbandits.numerics.moments import Moments
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors.base import ScoredPrior, on_host
 from jaxbandits.priors.quadrature import Marginals
 

@@ -17,9 +17,9 @@ import numpy as np
 from jax import Array, lax
 from numpy.polynomial import legendre
 
-from jaxbandits.core import quantiles
-from jaxbandits.core.arms import Mask
-from jaxbandits.core.linalg import dot
+from jaxbandits.numerics import quantiles
+from jaxbandits.numerics.arms import Mask
+from jaxbandits.numerics.linalg import dot
 
 _TAILS = np.array([math.erfc(z / math.sqrt(2)) / 2 for z in range(-5, 6)])
 _NODES, _WEIGHTS = legendre.leggauss(8)

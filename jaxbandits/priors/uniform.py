@@ -2,9 +2,9 @@
 
 from jax import Array
 
-from jaxbandits.core.fields import Real
-from jaxbandits.core.moments import Moments
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Real
+from jaxbandits.numerics.moments import Moments
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors.base import Distribution
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from jaxbandits.core.description import suggestion
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.description import suggestion
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.labels import label
 from jaxbandits.core.grid import position
-from jaxbandits.core.labels import label
 
 Results = Mapping[str, xr.Dataset]
 

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 import xarray as xr
 
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.grid import Grid
 from jaxbandits.core.recorder import Curve, Final
 from jaxbandits.engine.totals import Totals, fitted

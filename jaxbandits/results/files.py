@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.storage import PathLike, write_whole
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.results.dataset import FORMAT_VERSION
+from jaxbandits.system.storage import PathLike, write_whole
 
 
 def write_one(data: xr.Dataset, path: PathLike) -> None:

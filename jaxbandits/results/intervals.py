@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
 
 Interval = tuple[Any, Any]
 

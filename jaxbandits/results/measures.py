@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 import xarray as xr
 
-from jaxbandits.core.description import suggestion
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.description import suggestion
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.results import cells, intervals, statistics
 
 LEVEL = 0.95

@@ -11,12 +11,12 @@ import numpy as np
 import xarray as xr
 
 from jaxbandits.core.grid import Grid
-from jaxbandits.core.version import VERSION
 from jaxbandits.engine import placement
 from jaxbandits.engine.backend import plain_backend
 from jaxbandits.engine.totals import Totals
 from jaxbandits.results import cells
 from jaxbandits.results.setup import Setup
+from jaxbandits.version import VERSION
 
 Share = dict[str, Any]  # a device, and the cells and the trials that it ran, each as [first, end]
 

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxbandits.core.description import suggestion
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import count_argument
-from jaxbandits.core.storage import PathLike
+from jaxbandits.components.description import suggestion
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import count_argument
 from jaxbandits.results import cells, files, statistics, tables
 from jaxbandits.results.migrations import upgraded
 from jaxbandits.results.setup import Setup
 from jaxbandits.results.trajectory import recompute
+from jaxbandits.system.storage import PathLike
 
 if TYPE_CHECKING:  # matplotlib is imported with the first figure
     from matplotlib.axes import Axes

@@ -5,13 +5,13 @@ import json
 import numbers
 from typing import Any, NoReturn, Self
 
-from jaxbandits.core import description
+from jaxbandits.components import description
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import count_argument
+from jaxbandits.components.sweep import Sweep
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import count_argument
 from jaxbandits.core.metric import Metrics, require_metrics
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.sweep import Sweep
 
 
 @dataclasses.dataclass(frozen=True)

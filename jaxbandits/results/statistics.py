@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from jaxbandits.core.description import suggestion
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.description import suggestion
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.results import cells, intervals, tables
 
 _MOST_PAIRS = 5000

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import stored
 from jaxbandits.core import trial as trials
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import stored
 from jaxbandits.core.grid import Grid
-from jaxbandits.core.memory import require_memory
 from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.runner import Runner
 from jaxbandits.engine.totals import finished
@@ -18,6 +17,7 @@ from jaxbandits.metrics.selection import OneTrial
 from jaxbandits.results.dataset import RESERVED
 from jaxbandits.results.provenance import as_run
 from jaxbandits.results.setup import Setup
+from jaxbandits.system.memory import require_memory
 
 
 def recompute(setup: Setup, data: xr.Dataset, trial: int, cell: dict[str, Any]) -> xr.Dataset:

@@ -7,17 +7,17 @@ from collections.abc import Hashable, Iterator, Mapping
 
 import xarray as xr
 
-from jaxbandits.core import description
-from jaxbandits.core.digest import digest
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.memory import require_memory
-from jaxbandits.core.storage import PathLike
+from jaxbandits.components import description
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.engine import hosts
 from jaxbandits.engine.totals import Totals
 from jaxbandits.results.result import Comparison, Result
 from jaxbandits.study.checkpoint import Checkpoint, Folder
 from jaxbandits.study.job import Job
 from jaxbandits.study.progress import ProgressBar
+from jaxbandits.system.digest import digest
+from jaxbandits.system.memory import require_memory
+from jaxbandits.system.storage import PathLike
 
 
 class SimulationError(ValueError):

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from jaxbandits import envs, mdp, policies, priors
-from jaxbandits.core.description import suggestion
+from jaxbandits.components.description import suggestion
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.sweep import Sweep
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.sweep import Sweep
 from jaxbandits.study.formula import Formula
 
 Place = tuple[str | int, ...]

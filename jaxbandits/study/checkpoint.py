@@ -15,12 +15,12 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from jaxbandits.core import storage
-from jaxbandits.core.digest import digest
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.engine import hosts
 from jaxbandits.engine.execution import Execution
 from jaxbandits.engine.snapshots import Arrays
+from jaxbandits.system import storage
+from jaxbandits.system.digest import digest
 
 SAVE_SECONDS = 20.0
 _FORMAT = 2

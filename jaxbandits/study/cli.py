@@ -11,9 +11,7 @@ from typing import Annotated
 import jax
 import typer
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.memory import in_units
-from jaxbandits.core.storage import write_whole
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.engine import hosts
 from jaxbandits.results import cells
 from jaxbandits.results.result import Comparison, load
@@ -24,6 +22,8 @@ from jaxbandits.study.estimate import estimate_seconds
 from jaxbandits.study.figure_options import figure_from
 from jaxbandits.study.simulate import run_comparison
 from jaxbandits.study.study_file import Study, read_study
+from jaxbandits.system.memory import in_units
+from jaxbandits.system.storage import write_whole
 
 app = typer.Typer(
     help="Simulate exploration algorithms.",

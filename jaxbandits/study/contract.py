@@ -10,8 +10,8 @@ from jaxbandits import envs, policies
 from jaxbandits.core import trial
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.random import Rng
 from jaxbandits.core.rollout import Rollout, rollout
+from jaxbandits.numerics.random import Rng
 from jaxbandits.study.simulate import simulate
 
 _TRIALS = 512

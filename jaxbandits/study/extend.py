@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import count_argument
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import count_argument
 from jaxbandits.core.metric import Metrics
-from jaxbandits.core.storage import PathLike
 from jaxbandits.results import provenance, statistics
 from jaxbandits.results.result import Comparison, Result
 from jaxbandits.study.batch import SimulationError, run_jobs
 from jaxbandits.study.job import Job
+from jaxbandits.system.storage import PathLike
 
 Results = TypeVar("Results", Result, Comparison)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.study.builder import Builder
 from jaxbandits.study.study_file import Figure
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,

@@ -17,15 +17,15 @@ import pandas as pd
 from jax import Array
 from scipy import special
 
-from jaxbandits.core import arms
-from jaxbandits.core.component import find_sweeps
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, Real, count_argument, derived
+from jaxbandits.components.component import find_sweeps
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, Real, count_argument, derived
+from jaxbandits.components.sweep import Sweep
 from jaxbandits.core.grid import Grid, substitute
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
-from jaxbandits.core.sweep import Sweep
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.results import tables
 from jaxbandits.results.measures import steps_run
 from jaxbandits.results.setup import Setup

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.core.component import Component
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.sweep import Sweep
+from jaxbandits.components.component import Component
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.sweep import Sweep
 from jaxbandits.envs import Replay
 
 _BY_ROW = ("actions", "rewards", "propensities", "features", "contexts")

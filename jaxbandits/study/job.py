@@ -10,9 +10,7 @@ import xarray as xr
 from tqdm.auto import tqdm
 
 from jaxbandits.core import trial
-from jaxbandits.core.digest import digest
 from jaxbandits.core.grid import Grid
-from jaxbandits.core.memory import require_memory
 from jaxbandits.core.recorder import Curve, Final
 from jaxbandits.engine import hosts
 from jaxbandits.engine.block import FaultError
@@ -25,6 +23,8 @@ from jaxbandits.results import provenance
 from jaxbandits.results.dataset import RESERVED, Column, build_dataset, columns_of
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.checkpoint import Checkpoint
+from jaxbandits.system.digest import digest
+from jaxbandits.system.memory import require_memory
 
 _STATE = "the trials in progress: use fewer arms, or a smaller state"
 _CELL_BYTES = 4000  # a cell's Python objects

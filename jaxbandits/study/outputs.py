@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.results.result import Comparison, load
 from jaxbandits.study.report import existing_outputs
 from jaxbandits.study.study_file import Study

@@ -11,12 +11,12 @@ import matplotlib.figure
 import pandas as pd
 import xarray as xr
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.storage import write_whole
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.results import cells
 from jaxbandits.results.figures import KINDS, MOST_LINES, style
 from jaxbandits.results.result import Comparison, Findings
 from jaxbandits.study.study_file import Figure, Study
+from jaxbandits.system.storage import write_whole
 
 _MOST_ROWS = 200
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.sweep import Sweep
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.metric import Metrics
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.storage import PathLike
-from jaxbandits.core.sweep import Sweep
 from jaxbandits.results.result import Comparison, Result
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.batch import run_jobs
 from jaxbandits.study.job import Job
+from jaxbandits.system.storage import PathLike
 
 
 def simulate(

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import pydantic
 
-from jaxbandits.core.description import suggestion
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import count_argument
+from jaxbandits.components.description import suggestion
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import count_argument
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.builder import Builder, Place, PlacedError
 from jaxbandits.study.job import Job

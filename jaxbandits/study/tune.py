@@ -11,13 +11,12 @@ import optax
 import pandas as pd
 import xarray as xr
 
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.sweep import Sweep, derived, positions
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
 from jaxbandits.core.grid import Grid, fixed, sources_in
 from jaxbandits.core.metric import Metrics
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.storage import PathLike
-from jaxbandits.core.sweep import Sweep, derived, positions
 from jaxbandits.results import statistics, tables
 from jaxbandits.results.dataset import RESERVED
 from jaxbandits.results.result import Result
@@ -28,6 +27,7 @@ from jaxbandits.study.held_out import halves
 from jaxbandits.study.job import Job
 from jaxbandits.study.losses import Goal, losses_of
 from jaxbandits.study.simulate import simulate
+from jaxbandits.system.storage import PathLike
 
 _FIRST_ROUND = 256
 _LEVEL = 0.999  # that no round drops the best cell, where means are near normal

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from jaxbandits.core.component import find_sweeps
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.component import find_sweeps
+from jaxbandits.components.errors import RefusalError
 
 
 def require_one(name: str, value: Any, kinds: type | tuple[type, ...], wanted: str) -> None:

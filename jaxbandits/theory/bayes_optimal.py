@@ -16,11 +16,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits import priors
-from jaxbandits.core import arms as arm_ops
-from jaxbandits.core.component import Component
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Real, count_argument, derived
-from jaxbandits.core.memory import require_memory
+from jaxbandits.components.component import Component
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Real, count_argument, derived
+from jaxbandits.numerics import arms as arm_ops
+from jaxbandits.system.memory import require_memory
 from jaxbandits.theory.arguments import require_one
 
 Pulls = tuple[int, ...]

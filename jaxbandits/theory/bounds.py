@@ -9,11 +9,11 @@ import scipy
 from numpy.typing import ArrayLike
 
 from jaxbandits import envs, priors
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import stored
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import stored
-from jaxbandits.core.random import Rng
 from jaxbandits.envs.stationary import NamedArms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.theory.arguments import require_one
 
 Curve = Callable[[ArrayLike], Any]

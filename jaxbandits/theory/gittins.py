@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from jaxbandits import priors
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import stored
-from jaxbandits.core.memory import require_memory
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import stored
+from jaxbandits.system.memory import require_memory
 from jaxbandits.theory import retirement
 from jaxbandits.theory.arguments import require_one
 

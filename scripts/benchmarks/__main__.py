@@ -6,7 +6,7 @@ import platform
 import jax
 
 import benchmarks
-from jaxbandits.core import machine
+from jaxbandits.system import machine
 
 SUITES = [
     module.name

@@ -14,9 +14,9 @@ import numpy as np
 from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 from jax.extend.source_info_util import summarize
 
-from jaxbandits.core import primitives
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.random import AGAIN, DRAW
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.numerics import primitives
+from jaxbandits.numerics.random import AGAIN, DRAW
 
 _LIBRARY = str(Path(primitives.__file__).parent.parent / "_")[:-1]
 _USES_A_KEY = ("random_bits", "random_gamma")

@@ -17,8 +17,8 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn, Literal
 
-from jaxbandits.core import primitives
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.numerics import primitives
 
 CAUSE = (
     "a product or power of integers, such as t**2, overflowed: make a factor a float first, as in "

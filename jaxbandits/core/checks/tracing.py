@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
 
 IMPURE = (
     "is not pure. Its methods are traced once for all trials and steps, so np.random or a counter "

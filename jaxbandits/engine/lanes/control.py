@@ -6,10 +6,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
-from jaxbandits.core.primitives import loop_of
 from jaxbandits.engine.lanes import dependence
 from jaxbandits.engine.lanes.interpreter import Lanes, Value, wrap
 from jaxbandits.engine.lanes.rules import rule
+from jaxbandits.numerics.primitives import loop_of
 
 _rule = functools.partial(rule, shared=True, empty=True)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from jaxbandits.core.primitives import Loop, loop_of
 from jaxbandits.engine.lanes.rules import callee, rule_for
+from jaxbandits.numerics.primitives import Loop, loop_of
 
 Flags = list[bool]
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from jaxbandits.core.digest import array_digest, digest, object_digest
+from jaxbandits.system.digest import array_digest, digest, object_digest
 
 
 class Fingerprint:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import jax
 from jax.extend.core import jaxpr_as_fun
 
-from jaxbandits.core.fields import PyTree
-from jaxbandits.core.primitives import Loop
+from jaxbandits.components.fields import PyTree
 from jaxbandits.engine.lanes import dependence
 from jaxbandits.engine.lanes.interpreter import Lanes, Value, wrap
+from jaxbandits.numerics.primitives import Loop
 
 
 class TrialFunction:

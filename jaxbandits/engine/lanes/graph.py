@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from jaxbandits.core.primitives import ELEMENTWISE
 from jaxbandits.engine.lanes.rules import callee, has_only
+from jaxbandits.numerics.primitives import ELEMENTWISE
 
 # These have no effects, and parameters that are plain values.
 _MERGED = ELEMENTWISE | {"broadcast_in_dim", "dynamic_slice", "iota", "reshape", "slice", "squeeze"}

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
-from jaxbandits.core import arms
-from jaxbandits.core.primitives import bind
 from jaxbandits.engine.lanes import kernels, storing
 from jaxbandits.engine.lanes.graph import Graph
 from jaxbandits.engine.lanes.rules import rule_for
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.primitives import bind
 
 T = TypeVar("T")
 

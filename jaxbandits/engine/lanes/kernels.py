@@ -12,8 +12,8 @@ from jax import Array
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
-from jaxbandits.core.arms import barrier_call
-from jaxbandits.core.primitives import CALLS, ELEMENTWISE
+from jaxbandits.numerics.arms import barrier_call
+from jaxbandits.numerics.primitives import CALLS, ELEMENTWISE
 
 T = TypeVar("T")
 

@@ -11,9 +11,9 @@ from typing import Any
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from jaxbandits.core.primitives import bind
 from jaxbandits.engine.lanes.interpreter import Lanes, Value, wrap
 from jaxbandits.engine.lanes.rules import rule
+from jaxbandits.numerics.primitives import bind
 
 _FACTORISATIONS = """
     cholesky eig eigh geqp3 geqrf hessenberg householder_product lu ormqr qr schur svd

@@ -14,11 +14,11 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 
-from jaxbandits.core.fields import PyTree
-from jaxbandits.core.primitives import ELEMENTWISE, bind
+from jaxbandits.components.fields import PyTree
 from jaxbandits.engine.lanes import cost
 from jaxbandits.engine.lanes.interpreter import output_shape
 from jaxbandits.engine.lanes.rules import callee, has_only, rule_for
+from jaxbandits.numerics.primitives import ELEMENTWISE, bind
 
 MOST_ROWS = 24  # of one array
 

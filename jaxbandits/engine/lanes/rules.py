@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
-from jaxbandits.core.primitives import CALLS
+from jaxbandits.numerics.primitives import CALLS
 
 # Takes the `Lanes`, the equation and its operands. Returns one tile array or several, or finished
 # values; NotImplemented leaves the equation to vmap.

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from jaxbandits.core.primitives import ELEMENTWISE, bind
 from jaxbandits.engine.lanes.interpreter import Lanes, Value, output_shape
 from jaxbandits.engine.lanes.rules import rule
+from jaxbandits.numerics.primitives import ELEMENTWISE, bind
 
 
 @rule(*ELEMENTWISE, understands="accuracy new_dtype out_dtype rounding_method weak_type y")

@@ -10,9 +10,9 @@ import enum
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from jaxbandits.core.primitives import ELEMENTWISE
 from jaxbandits.engine.lanes import cost, dependence
 from jaxbandits.engine.lanes.graph import Graph, Node
+from jaxbandits.numerics.primitives import ELEMENTWISE
 
 # Costs for one element, in additions.
 _STORE = 6

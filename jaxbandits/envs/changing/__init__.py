@@ -1,1 +1,1 @@
-"""Environments that change over time, or answer late."""
+"""Arms that change over time."""

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real, Reals
-from jaxbandits.core.random import Rng
-from jaxbandits.envs.changing.wrapper import Wrapped, Wrapper
+from jaxbandits.components.fields import PyTree, Real, Reals
 from jaxbandits.envs.gaussian import Gaussian
 from jaxbandits.envs.stationary import Problem, StationaryBandit
+from jaxbandits.envs.wrapper import Wrapped, Wrapper
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors import Distribution
 
 

@@ -9,10 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.core import arms
+from jaxbandits.components.fields import PyTree, Reals, derived
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.fields import PyTree, Reals, derived
-from jaxbandits.core.random import Rng
 from jaxbandits.core.recorder import Along
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.members import (
@@ -23,6 +21,8 @@ from jaxbandits.envs.members import (
     require_members,
     stack,
 )
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 
 
 class Stage(NamedTuple):

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Reals, derived, stored
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Reals, derived, stored
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.bernoulli import Bernoulli
 from jaxbandits.envs.gaussian import Gaussian
 from jaxbandits.envs.stationary import NamedArms, StationaryBandit
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 
 _CHECKED_STEPS = 4096  # a function's other steps are checked as they run
 

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from jaxbandits.core import arms, moments
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Reals, derived, descriptive
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Reals, derived, descriptive
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.labels import Labelled
+from jaxbandits.numerics import arms, moments
+from jaxbandits.numerics.random import Rng
 
 _TIE = 1e-14  # means closer than this share of the rewards' range differ only by rounding
 

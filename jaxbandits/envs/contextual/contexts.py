@@ -8,11 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.core import arms
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, Reals, derived
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, Reals, derived
-from jaxbandits.core.random import Rng
 from jaxbandits.core.recorder import Along
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.members import (
@@ -22,6 +20,8 @@ from jaxbandits.envs.members import (
     member_reports,
     require_members,
 )
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 
 
 class Visit(NamedTuple):

@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms as arm_ops
-from jaxbandits.core import moments
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Real, Reals, descriptive, static
-from jaxbandits.core.linalg import inner
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Real, Reals, descriptive, static
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.labels import Labelled
+from jaxbandits.numerics import arms as arm_ops
+from jaxbandits.numerics import moments
+from jaxbandits.numerics.linalg import inner
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors import Dirichlet, Distribution, Normal
 
 

@@ -4,12 +4,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
+from jaxbandits.components.fields import Real
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.fields import Real
-from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Spec
 from jaxbandits.envs.members import stack
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 
 _LABELS = ("north-east", "north-west", "south-west", "south-east", "safe")
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.envs.data.numerals import read_numbers
 
 _WHOLE = re.compile(r"(-?\d+)(?:\.0*)?")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.memory import require_memory
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.envs.data.column import Column
 from jaxbandits.envs.data.table import Table
+from jaxbandits.system.memory import require_memory
 
 Names = str | Sequence[str] | None
 

@@ -8,10 +8,10 @@ from typing import TypeVar, Unpack
 import numpy as np
 import pandas as pd
 
-from jaxbandits.core.component import find_sweeps
+from jaxbandits.components.component import find_sweeps
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.sweep import Sweep
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.sweep import Sweep
 from jaxbandits.envs.bernoulli import Bernoulli
 from jaxbandits.envs.categorical import Categorical
 from jaxbandits.envs.data.table import Reading, Source, Table, read_table

@@ -5,8 +5,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from jaxbandits.core.description import suggestion
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.description import suggestion
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.envs.contextual.classification import Classification
 from jaxbandits.envs.data.features import Names, as_list, encode
 from jaxbandits.envs.data.table import Reading, Source, read_table

@@ -5,7 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
-from jaxbandits.core.fields import Real
+from jaxbandits.components.fields import Real
 from jaxbandits.envs.data.features import Names, as_list, encode
 from jaxbandits.envs.data.replay import Replay
 from jaxbandits.envs.data.table import Reading, Source, read_table

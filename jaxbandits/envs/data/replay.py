@@ -11,15 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.core import arms, moments
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, Real, Reals, derived, descriptive
 from jaxbandits.core.environment import Update
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, Real, Reals, derived, descriptive
-from jaxbandits.core.random import Rng
 from jaxbandits.core.recorder import Recorder
 from jaxbandits.core.spec import Feedback, Spec
 from jaxbandits.envs.labels import Labelled
 from jaxbandits.metrics.reward import RewardRate
+from jaxbandits.numerics import arms, moments
+from jaxbandits.numerics.random import Rng
 
 _STRIDES = 256  # through a shuffled log; with the starting row, one gives a trial its order
 _ERRORS = 6  # standard errors by which an action may be commoner or rarer than its propensities

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias, TypedDict
 import numpy as np
 import pandas as pd
 
-from jaxbandits.core.description import suggestion
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.description import suggestion
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.envs.data import files
 from jaxbandits.envs.data.column import Column, is_blank
 

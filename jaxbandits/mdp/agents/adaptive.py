@@ -7,15 +7,15 @@ import numpy as np
 from jax import Array
 
 from jaxbandits import priors
-from jaxbandits.core import arms
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Real, Reals, count_argument, derived
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Real, Reals, count_argument, derived
-from jaxbandits.core.random import Rng
 from jaxbandits.core.spec import Feedback
 from jaxbandits.mdp import bayes_adaptive
 from jaxbandits.mdp.agents.lookahead import LookaheadAgent
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.selection import (
     Argmax,
     Rule,

@@ -6,14 +6,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits import priors
-from jaxbandits.core import arms
-from jaxbandits.core.fields import Real, Reals, static
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Real, Reals, static
 from jaxbandits.core.spec import Feedback
 from jaxbandits.mdp.agents.base import discounted_steps
 from jaxbandits.mdp.agents.lookahead import LookaheadAgent
 from jaxbandits.mdp.agents.planning import Experience
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.selection import (
     RandomArgmax,
     Rule,

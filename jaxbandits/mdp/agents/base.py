@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Real, Reals
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Real, Reals
 from jaxbandits.core.spec import Spec
 from jaxbandits.mdp.spec import MDPSpec
 from jaxbandits.policies.base import RulePolicy

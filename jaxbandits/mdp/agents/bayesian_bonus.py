@@ -7,11 +7,11 @@ from jax import Array
 from jax.scipy.special import ndtri
 
 from jaxbandits import priors
-from jaxbandits.core.fields import Integer, Real, Reals, derived
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Integer, Real, Reals, derived
 from jaxbandits.mdp import bellman
 from jaxbandits.mdp.agents.planning import Experience
 from jaxbandits.mdp.agents.posterior import BayesianModel, BayesianPlanner
+from jaxbandits.numerics.random import Rng
 
 
 class MeanModel(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 
 from jaxbandits import priors
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Reals, abstract, derived
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Reals, abstract, derived
 from jaxbandits.mdp.agents.planning import ModelAgent
 from jaxbandits.mdp.agents.posterior import BayesianModel
 

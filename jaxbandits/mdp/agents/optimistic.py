@@ -10,13 +10,13 @@ from typing import Self
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import Integer, Real, derived
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Integer, Real, derived
 from jaxbandits.core.spec import Feedback
 from jaxbandits.mdp import bellman
 from jaxbandits.mdp.agents.planning import Empirical, Experience, Knowledge, PlanningAgent
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 
 
 class RMax(PlanningAgent):

@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import Real, derived
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Real, derived
 from jaxbandits.core.spec import Feedback
-from jaxbandits.core.summation import Sum
 from jaxbandits.mdp.agents.base import Agent
 from jaxbandits.mdp.agents.naive import q_learning_update
 from jaxbandits.mdp.agents.values import QTable, ValueAgent
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
+from jaxbandits.numerics.summation import Sum
 from jaxbandits.policies.selection import (
     Argmax,
     Rule,

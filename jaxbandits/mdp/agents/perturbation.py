@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import Real
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Real
 from jaxbandits.core.spec import Feedback
 from jaxbandits.mdp.agents.base import Agent
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.selection import (
     Argmax,
     Rule,

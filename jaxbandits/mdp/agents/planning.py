@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandits import priors
-from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real, abstract
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import PyTree, Real, abstract
 from jaxbandits.core.spec import Feedback, Spec
 from jaxbandits.core.tally import Tally
 from jaxbandits.mdp import bellman
 from jaxbandits.mdp.agents.base import Agent
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.selection import (
     Argmax,
     Rule,

@@ -6,10 +6,10 @@ import numpy as np
 from jax import Array
 
 from jaxbandits import priors
-from jaxbandits.core.component import Component
-from jaxbandits.core.fields import Real, Reals, abstract, derived
-from jaxbandits.core.random import Rng
+from jaxbandits.components.component import Component
+from jaxbandits.components.fields import Real, Reals, abstract, derived
 from jaxbandits.mdp.agents.planning import Experience, PlanningAgent
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.units import larger
 
 if TYPE_CHECKING:

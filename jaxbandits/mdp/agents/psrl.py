@@ -6,12 +6,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits import priors
-from jaxbandits.core.fields import Integer, Real, Reals
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Integer, Real, Reals
 from jaxbandits.core.spec import Feedback
 from jaxbandits.mdp import bellman
 from jaxbandits.mdp.agents.planning import Experience, Knowledge
 from jaxbandits.mdp.agents.posterior import BayesianPlanner
+from jaxbandits.numerics.random import Rng
 
 _TOLERANCE = 1e-3  # a sampled model is further than this from the truth for a million steps
 

@@ -5,9 +5,9 @@ from typing import Self
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbandits.core.fields import Real
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Real
 from jaxbandits.mdp.agents.planning import Empirical, Experience, PlanningAgent
+from jaxbandits.numerics.random import Rng
 
 _NOISE = 0.2  # of an episode's range of returns
 

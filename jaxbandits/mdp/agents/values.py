@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import PyTree, Real, abstract, derived
+from jaxbandits.components.fields import PyTree, Real, abstract, derived
 from jaxbandits.core.spec import Feedback
-from jaxbandits.core.summation import Sum
 from jaxbandits.mdp.agents.base import Agent, discounted_steps
 from jaxbandits.mdp.spec import Observation
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.summation import Sum
 
 
 class QTable(NamedTuple):

@@ -8,10 +8,10 @@ from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.components.fields import PyTree, abstract
 from jaxbandits.core.environment import Environment
-from jaxbandits.core.fields import PyTree, abstract
-from jaxbandits.core.random import Rng
 from jaxbandits.mdp.spec import MDPSpec, Observation
+from jaxbandits.numerics.random import Rng
 
 Length: TypeAlias = Annotated[Any, "Length"]  # a number of steps, or None for a continuing MDP
 

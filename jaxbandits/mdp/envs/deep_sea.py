@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.fields import Reals, static
-from jaxbandits.core.memory import require_memory
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Reals, static
 from jaxbandits.mdp.envs.base import Place
 from jaxbandits.mdp.envs.fixed import FixedMDP
 from jaxbandits.mdp.envs.outcomes import Outcomes
+from jaxbandits.numerics.random import Rng
+from jaxbandits.system.memory import require_memory
 
 _COST = 0.01  # of going right on every step of an episode
 

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Reals, derived
-from jaxbandits.core.memory import require_memory
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Reals, derived
 from jaxbandits.mdp import bellman, planners
 from jaxbandits.mdp.envs.base import MDP, Place
 from jaxbandits.mdp.envs.outcomes import Outcomes, thresholds
 from jaxbandits.mdp.spec import MDPSpec
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
+from jaxbandits.system.memory import require_memory
 
 _TOLERANCE = 1e-13  # of value iteration, as a share of the rewards' range
 _ROUNDING = 1e-12  # action values closer than this share of their size are equal

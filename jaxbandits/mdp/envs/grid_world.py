@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxbandits.core.fields import Real, static
+from jaxbandits.components.fields import Real, static
 from jaxbandits.mdp.envs.base import Length
 from jaxbandits.mdp.envs.fixed import FixedMDP
 from jaxbandits.mdp.envs.outcomes import Outcomes

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from jaxbandits.core.fields import Reals
+from jaxbandits.components.fields import Reals
 
 
 class Outcomes(NamedTuple):

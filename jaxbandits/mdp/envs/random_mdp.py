@@ -7,14 +7,14 @@ import numpy as np
 from jax import Array
 
 from jaxbandits import priors
-from jaxbandits.core import arms
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Real, static
-from jaxbandits.core.random import Rng
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Real, static
 from jaxbandits.mdp import bellman, planners
 from jaxbandits.mdp.envs.base import MDP, Length, Place
 from jaxbandits.mdp.envs.outcomes import thresholds
 from jaxbandits.mdp.spec import MDPSpec
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
 from jaxbandits.priors.base import declared_prior
 
 _TOLERANCE = 0.0  # value iteration goes on until only rounding is left

@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.fields import Integer, Real, Reals, abstract, static, sums_to_one
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Integer, Real, Reals, abstract, static, sums_to_one
 from jaxbandits.mdp.envs.base import Length, Place
 from jaxbandits.mdp.envs.fixed import FixedMDP
 from jaxbandits.mdp.envs.outcomes import Outcomes
 from jaxbandits.mdp.spec import MDPSpec
+from jaxbandits.numerics.random import Rng
 
 
 class GivenMDP(FixedMDP):

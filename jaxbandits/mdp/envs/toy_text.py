@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import Real, Reals
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import Real, Reals
 from jaxbandits.mdp.envs.tabular import SparseMDP
 
 Outcome = tuple[float, int, float]  # probability, next state, reward

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.fields import Integer, PyTree, Real, Reals
+from jaxbandits.components.fields import Integer, PyTree, Real, Reals
 from jaxbandits.core.tally import Tally
+from jaxbandits.numerics import arms
 from jaxbandits.policies.changing.memory import Forgetting
 from jaxbandits.policies.changing.ucb import ForgetfulUCB
 from jaxbandits.policies.selection import (

@@ -7,14 +7,14 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.component import Component
-from jaxbandits.core.fields import Integer, PyTree, Real, static
+from jaxbandits.components.component import Component
+from jaxbandits.components.fields import Integer, PyTree, Real, static
 from jaxbandits.core.policy import Policy
-from jaxbandits.core.ring import Ring, capacity_for, clipped
 from jaxbandits.core.spec import Spec
-from jaxbandits.core.summation import Sum
 from jaxbandits.core.tally import Tally
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.ring import Ring, capacity_for, clipped
+from jaxbandits.numerics.summation import Sum
 
 _FADED = 1e-20  # a smaller weight counts as none, well before it underflows
 

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbandits.core import arms
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree
-from jaxbandits.core.random import Rng
-from jaxbandits.core.ring import Ring
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree
 from jaxbandits.core.spec import Feedback
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.random import Rng
+from jaxbandits.numerics.ring import Ring
 from jaxbandits.policies.wrapper import PolicyWrapper
 
 

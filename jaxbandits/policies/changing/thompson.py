@@ -3,9 +3,9 @@
 from typing import Self
 
 from jaxbandits import priors
-from jaxbandits.core.fields import Integer, PyTree, Real, derived
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Integer, PyTree, Real, derived
 from jaxbandits.core.spec import Feedback, Spec
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies import selection
 from jaxbandits.policies.bayesian import BayesianPolicy
 from jaxbandits.policies.changing.memory import Discounting, Forgetting, Sliding

@@ -5,9 +5,9 @@ from typing import ClassVar, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.fields import Integer, PyTree, Real, abstract, derived
-from jaxbandits.core.random import Rng
+from jaxbandits.components.fields import Integer, PyTree, Real, abstract, derived
 from jaxbandits.core.spec import Feedback
+from jaxbandits.numerics.random import Rng
 from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.changing.memory import Discounting, Forgetting, Sliding
 from jaxbandits.policies.selection import (

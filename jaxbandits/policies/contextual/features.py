@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import arms
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import PyTree, Reals, derived
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import PyTree, Reals, derived
 from jaxbandits.core.spec import Feedback
+from jaxbandits.numerics import arms
 from jaxbandits.policies.base import RulePolicy
 from jaxbandits.policies.contextual.standardiser import Standardiser
 

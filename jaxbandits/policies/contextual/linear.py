@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core.fields import PyTree, Real, abstract, derived
-from jaxbandits.core.random import Rng
-from jaxbandits.core.regression import Regression
+from jaxbandits.components.fields import PyTree, Real, abstract, derived
 from jaxbandits.core.spec import Feedback
+from jaxbandits.numerics.random import Rng
+from jaxbandits.numerics.regression import Regression
 from jaxbandits.policies.contextual.features import FeaturePolicy, with_intercept
 from jaxbandits.policies.contextual.standardiser import Standardiser
 from jaxbandits.policies.selection import (

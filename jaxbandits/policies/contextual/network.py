@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.linalg import dot
-from jaxbandits.core.random import Rng
+from jaxbandits.numerics.linalg import dot
+from jaxbandits.numerics.random import Rng
 
 
 class Layer(NamedTuple):

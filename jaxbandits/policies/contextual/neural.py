@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxbandits.core.fields import Integer, PyTree, Real, derived
-from jaxbandits.core.random import Rng
-from jaxbandits.core.ring import Ring
+from jaxbandits.components.fields import Integer, PyTree, Real, derived
 from jaxbandits.core.spec import Feedback
+from jaxbandits.numerics.random import Rng
+from jaxbandits.numerics.ring import Ring
 from jaxbandits.policies.contextual.features import FeaturePolicy
 from jaxbandits.policies.contextual.linear import LinearPolicy
 from jaxbandits.policies.contextual.network import Network

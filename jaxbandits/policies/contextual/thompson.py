@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbandits.core import arms
-from jaxbandits.core.arms import Mask
-from jaxbandits.core.fields import PyTree, Real, abstract
-from jaxbandits.core.linalg import dot
-from jaxbandits.core.random import Rng
-from jaxbandits.core.regression import Regression
+from jaxbandits.components.fields import PyTree, Real, abstract
 from jaxbandits.core.spec import Feedback
-from jaxbandits.core.summation import Sum
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.arms import Mask
+from jaxbandits.numerics.linalg import dot
+from jaxbandits.numerics.random import Rng
+from jaxbandits.numerics.regression import Regression
+from jaxbandits.numerics.summation import Sum
 from jaxbandits.policies.contextual.linear import GUESS_COUNT, LinearPolicy
 from jaxbandits.policies.selection import (
     RandomArgmax,

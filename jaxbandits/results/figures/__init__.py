@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 from matplotlib.axes import Axes
 
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.results import cells, measures
 from jaxbandits.results.figures import at_horizon, by_sweep, over_time, style
 from jaxbandits.results.figures.lines import MOST_LINES

@@ -8,8 +8,8 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from jaxbandits.core.description import suggestion
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.description import suggestion
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.results import cells, measures
 from jaxbandits.results.figures import lines, style, units
 from jaxbandits.results.figures.options import Options

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.results import cells
 from jaxbandits.results.figures import looks, style
 from jaxbandits.results.figures.options import Bounds, Options

@@ -9,9 +9,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like
 
-from jaxbandits.core.description import suggestion
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.labels import plain
+from jaxbandits.components.description import suggestion
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.labels import plain
 from jaxbandits.results import cells
 from jaxbandits.results.figures import style
 from jaxbandits.results.figures.options import Choices, Options

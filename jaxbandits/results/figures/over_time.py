@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from jaxbandits.core.errors import RefusalError
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.results import cells, measures
 from jaxbandits.results.figures import lines, style, units
 from jaxbandits.results.figures.options import Options

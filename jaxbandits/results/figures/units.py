@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from jaxbandits.core.errors import RefusalError
-from jaxbandits.core.fields import stored
+from jaxbandits.components.errors import RefusalError
+from jaxbandits.components.fields import stored
 from jaxbandits.results.figures.options import Options
 
 

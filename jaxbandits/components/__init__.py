@@ -1,0 +1,1 @@
+"""Frozen pytree dataclasses: their fields, sweeps, refusals and saved descriptions."""

@@ -1,0 +1,1 @@
+"""Feedback that arrives late."""

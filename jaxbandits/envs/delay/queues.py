@@ -1,0 +1,198 @@
+"""The three ways in which feedback is held back. `Delayed` and `Batched` prepare into these."""
+
+import abc
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxbandits.components.fields import Integer, PyTree, static
+from jaxbandits.core.environment import Update
+from jaxbandits.core.spec import Feedback
+from jaxbandits.envs.wrapper import Wrapped, Wrapper
+from jaxbandits.numerics.random import Rng
+from jaxbandits.numerics.ring import Ring
+
+_LARGEST_MASKED = 256  # elements of a policy's state; past this a branch is cheaper than a mask
+
+HandOver = Callable[[PyTree, Array], PyTree]
+
+
+class Held(NamedTuple):
+    """A policy's state with all feedback so far, which it gets at the end of the batch."""
+
+    left: Array  # steps until then
+    beliefs: PyTree
+
+
+class Batches(Wrapper):
+    """Updates a second copy of the policy's state, and hands it over every `size` steps.
+
+    Choosing never changes that state, so this equals storing the feedback, in no memory.
+    """
+
+    size: Integer
+    offset: Integer
+
+    def reserve(
+        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+    ) -> Wrapped:
+        state = super().reserve(state, feedback, update, beliefs, rng)
+        left = ((self.offset - 1) % self.size + 1).astype(jnp.int32)
+        return state._replace(own=Held(left, beliefs))
+
+    def deliver(
+        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+    ) -> tuple[Wrapped, PyTree]:
+        state, latest = super().deliver(state, feedback, update, state.own.beliefs, rng)
+        due = state.own.left == 1
+        left = jnp.where(due, self.size, state.own.left - 1).astype(jnp.int32)
+        return state._replace(own=Held(left, latest)), _when(due, lambda _: latest, beliefs)
+
+
+class Pending(NamedTuple):
+    done: Array
+    parcels: Ring  # whether `env` gave feedback, if it may not; and the leaves that are read
+    overrun: Array | None  # whether `env` ever gave feedback twice in a step; None if it cannot
+    lists: PyTree = None
+
+
+class Queue(Wrapper):
+    """Keeps the feedback of the last `longest` + 1 steps. Subclasses say what is due."""
+
+    longest: Integer
+    binary: bool  # whether every reward is 0 or 1
+    arms: int = static()  # 0 unless an action is one arm
+    capacity: int = static()
+
+    @abc.abstractmethod
+    def release(
+        self, own: Pending, hand_over: HandOver, beliefs: PyTree, rng: Rng
+    ) -> tuple[Pending, PyTree]:
+        """Call `hand_over(beliefs, step)` for each step whose feedback is due at `own.done`."""
+
+    def slot(self, step: Array) -> Array:
+        length = (self.longest + 1).astype(jnp.uint32)
+        return lax.rem(step.astype(jnp.uint32), length).astype(jnp.int32)
+
+    def reserve(
+        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+    ) -> Wrapped:
+        state = super().reserve(state, feedback, _collect, (feedback, 0), rng)
+        leaves, read = jax.tree.leaves(feedback), _read(update, beliefs, feedback, rng)
+        record = [leaf if used else None for leaf, used in zip(leaves, read, strict=True)]
+        bounds = [self.arms] if self.arms else [None] * len(jax.tree.leaves(feedback.action))
+        limits = [*itertools.compress([*bounds, 2 if self.binary else None], read)]
+        given = None if self._intercept(state, feedback, rng)[2] is None else jnp.bool_(False)
+        parcels = Ring.like((given, record), self.capacity, [2] * (given is not None) + limits)
+        return state._replace(own=Pending(jnp.int32(0), parcels, given))
+
+    def step(self, state: Wrapped, action: Array, rng: Rng) -> tuple[Wrapped, Array]:
+        inner, reward = self.env.step(state.inner, action, rng)
+        if state.own is not None and state.own.overrun is not None:
+            reward = jnp.where(state.own.overrun, jnp.nan, reward)  # an error, not lost feedback
+        return state._replace(inner=inner), reward
+
+    def deliver(
+        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+    ) -> tuple[Wrapped, PyTree]:
+        (inner, own), feedback, count = self._intercept(state, feedback, rng)
+        leaves, structure = jax.tree.flatten(feedback)
+        done = own.done + 1
+        pairs = zip(leaves, jax.eval_shape(own.parcels.read, done)[1], strict=True)
+        record = [None if room is None else leaf for leaf, room in pairs]
+        parcels = own.parcels.write(self.slot(done), (None if count is None else count > 0, record))
+        overrun = None if count is None else own.overrun | (count > 1)
+        own = Pending(done, parcels, overrun, own.lists)
+
+        def hand_over(beliefs: PyTree, step: Array) -> PyTree:
+            given, record = parcels.read(self.slot(step))
+            pairs = zip(leaves, record, strict=True)
+            old = jax.tree.unflatten(structure, [now if x is None else x for now, x in pairs])
+            # Each reward keeps its own step's random numbers, however many arrive together.
+            return _when(given, lambda beliefs: update(beliefs, old, rng.at(step)), beliefs)
+
+        own, beliefs = self.release(own, hand_over, beliefs, rng)
+        return Wrapped(inner, own), beliefs
+
+    def _intercept(
+        self, state: Wrapped, feedback: Feedback, rng: Rng
+    ) -> tuple[Wrapped, Feedback, Array | None]:
+        """What `env` would tell the policy now, and how often: None for exactly once."""
+        state, (feedback, count) = Wrapper.deliver(
+            self, state, feedback, _collect, (feedback, 0), rng
+        )
+        return state, feedback, None if isinstance(count, int) and count == 1 else jnp.int32(count)
+
+
+class FixedQueue(Queue):
+    """All feedback waits `longest` steps."""
+
+    def release(
+        self, own: Pending, hand_over: HandOver, beliefs: PyTree, rng: Rng
+    ) -> tuple[Pending, PyTree]:
+        step = (own.done - self.longest).astype(jnp.int32)
+        return own, _when(step > 0, lambda beliefs: hand_over(beliefs, step), beliefs)
+
+
+class Calendar(Queue):
+    """Each coming step has a linked list of the steps whose feedback is due then, oldest first.
+
+    So a step costs what arrives in it, however long the longest wait. One ring holds three tables
+    of step numbers, with 0 for none: each step's successor in its list, and each list's two ends.
+    """
+
+    stages: tuple[Any, ...] = ()  # each adds to the wait, by its `extend`
+
+    def reserve(
+        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+    ) -> Wrapped:
+        inner, own = super().reserve(state, feedback, update, beliefs, rng)
+        lists = Ring.like(own.done, 3 * self.capacity, [2**31])
+        return Wrapped(inner, own._replace(lists=lists))
+
+    def release(
+        self, own: Pending, hand_over: HandOver, beliefs: PyTree, rng: Rng
+    ) -> tuple[Pending, PyTree]:
+        now, wait = own.done, jnp.int32(0)
+        for number, stage in enumerate(self.stages):
+            more = stage.extend(now + wait, rng.fork(f"delay {number}"))
+            wait += jnp.minimum(more, self.longest - wait).astype(jnp.int32)
+        today, due = self.slot(now), self.slot(now + wait)
+        first, last = self.capacity, 2 * self.capacity
+
+        # Cleared a step late: XLA would copy the ring to write it while the loop below reads it.
+        yesterday = self.slot(now - 1)
+        lists = own.lists.write(first + yesterday, 0).write(last + yesterday, 0).write(today, 0)
+        tail = lists.read(last + due)
+        link = jnp.where(tail == 0, first + due, self.slot(tail))
+        lists = lists.write(link, now).write(last + due, now)
+        _, beliefs = lax.while_loop(
+            lambda carry: carry[0] > 0,
+            lambda carry: (lists.read(self.slot(carry[0])), hand_over(carry[1], carry[0])),
+            (lists.read(first + today), beliefs),
+        )
+        return own._replace(lists=lists), beliefs
+
+
+def _collect(collected: tuple[Feedback, Any], feedback: Feedback, rng: Rng) -> tuple[Feedback, Any]:
+    return feedback, collected[1] + 1
+
+
+def _read(update: Update, beliefs: PyTree, feedback: Feedback, rng: Rng) -> list[bool]:
+    """For each leaf of `feedback`, whether `update` uses it."""
+    jaxpr = jax.make_jaxpr(lambda feedback: update(beliefs, feedback, rng))(feedback).jaxpr
+    used = {id(atom) for eqn in jaxpr.eqns for atom in eqn.invars} | set(map(id, jaxpr.outvars))
+    return [id(var) in used for var in jaxpr.invars]
+
+
+def _when(condition: Array | None, change: Callable[[PyTree], PyTree], beliefs: PyTree) -> PyTree:
+    if condition is None:
+        return change(beliefs)
+    if sum(math.prod(jnp.shape(leaf)) for leaf in jax.tree.leaves(beliefs)) > _LARGEST_MASKED:
+        return lax.cond(condition, change, lambda same: same, beliefs)
+    return jax.tree.map(lambda new, old: jnp.where(condition, new, old), change(beliefs), beliefs)

@@ -1,0 +1,1 @@
+"""Wrappers that only add results."""

@@ -1,0 +1,1 @@
+"""Numerical building blocks, all written for one trial."""

@@ -1,0 +1,129 @@
+"""Recursive ridge regression in square-root form.
+
+A model has the precision A = ridge I + sum of w x x', and keeps a factor S with S'S = A^-1. A
+variance x' A^-1 x = |S x|^2 is then never negative, and rounding meets only the square root of A's
+condition number. Updating A^-1 itself, by Sherman and Morrison's formula, has neither property.
+
+S is block lower triangular, which saves nearly half of the memory and work. One block is Potter's
+update, and blocks of one row are Carlson's (both in Bierman 1977, "Factorization methods for
+discrete sequential estimation").
+"""
+
+import itertools
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxbandits.numerics import arms
+from jaxbandits.numerics.linalg import dot, inner
+from jaxbandits.numerics.summation import Sum
+
+_BLOCK_ROWS = 4  # thinner blocks save less than their own operations cost
+_MOST_BLOCKS = 8
+
+Total = Array | Sum
+
+
+class Projection(NamedTuple):
+    """What one model makes of one feature vector x."""
+
+    mean: Array
+    whitened: tuple[Array, ...]  # S x, block by block
+    variances: tuple[Array, ...]  # each block's part of x' A^-1 x
+    gains: tuple[Array, ...]  # each block's part of A^-1 x
+
+    @property
+    def variance(self) -> Array:
+        return sum(self.variances[1:], self.variances[0])
+
+
+class Regression(NamedTuple):
+    """Independent linear models of one dimension.
+
+    Attributes:
+        weights: the estimates, `[models, dim]`.
+        factor: blocks of S's rows, each `[models, rows, columns up to its last row]`.
+    """
+
+    weights: Total
+    factor: tuple[Total, ...]
+
+    @classmethod
+    def start(cls, models: int, dim: int, ridge: ArrayLike, *, compensated: bool) -> Self:
+        """Before any data. Compensated sums double the memory, and keep rounding from adding up."""
+
+        def total(value: Array) -> Total:
+            value = jnp.broadcast_to(value, (models, *value.shape))
+            return Sum(value, jnp.zeros_like(value)) if compensated else value
+
+        count = min(-(-dim // _BLOCK_ROWS), _MOST_BLOCKS)
+        edges = itertools.pairwise(dim * np.arange(count + 1) // count)
+        blocks = (jnp.eye(end - first, end, first) / jnp.sqrt(ridge) for first, end in edges)
+        return cls(total(jnp.zeros(dim)), tuple(map(total, blocks)))
+
+    def means(self, x: Array) -> Array:
+        """Predictions for `x`: `[dim]`, or one row a model; any number of rows for one model."""
+        return inner(_value(self.weights), x)
+
+    def variances(self, x: Array) -> Array:
+        """x' A^-1 x, for `x` as in `means`."""
+        parts = []
+        for block in map(_value, self.factor):
+            whitened = inner(block, x[..., None, : block.shape[-1]])
+            parts.append(jnp.sum(whitened * whitened, -1))
+        return sum(parts[1:], parts[0])
+
+    def deviation(self, model: Array, z: Array) -> Array:
+        """S'z, which is Normal(0, A^-1) for a standard normal `z`."""
+        total = jnp.zeros(0)
+        for whole in self.factor:
+            block = arms.take(_value(whole), model)
+            total = _padded_sum(total, dot(z[len(total) : block.shape[-1]], block))
+        return total
+
+    def project(self, model: Array, x: Array) -> Projection:
+        parts = []
+        for whole in self.factor:
+            block = arms.take(_value(whole), model)
+            whitened = dot(block, x[: block.shape[-1]])
+            parts.append((whitened, jnp.sum(whitened * whitened), dot(whitened, block)))
+        return Projection(dot(arms.take(_value(self.weights), model), x), *zip(*parts, strict=True))
+
+    def absorb(
+        self, model: Array, seen: Projection, weight: ArrayLike, shift: Array
+    ) -> "Regression":
+        """Move the estimate by `shift` A^-1 x, and then add `weight` x x' to A."""
+        factor, gain = [], jnp.zeros(0)
+        inflation = before = jnp.ones(())  # 1 + weight x' A^-1 x so far, and 1 / its root
+        for block, whitened, variance, own_gain in zip(self.factor, *seen[1:], strict=True):
+            inflation = inflation + weight * variance
+            after = lax.rsqrt(inflation)
+            share = after / (before + after)
+            row = _padded_sum(gain, own_gain * share) * (before * after * weight)
+            factor.append(_add(block, model, -whitened[:, None] * row[None]))
+            gain, before = _padded_sum(gain, own_gain), after
+        return Regression(_add(self.weights, model, gain * shift), tuple(factor))
+
+    def observe(
+        self, model: Array, x: Array, y: Array, weight: ArrayLike = 1.0
+    ) -> tuple["Regression", Array]:
+        """Fit one more point. Also returns the rise in the penalised error, over `weight`."""
+        seen = self.project(model, x)
+        error = y - seen.mean
+        shift = error / (1 + weight * seen.variance)
+        return self.absorb(model, seen, weight, shift * weight), error * shift
+
+
+def _value(total: Total) -> Array:
+    return total.value if isinstance(total, Sum) else total
+
+
+def _add(total: Total, model: Array, term: Array) -> Total:
+    return total.plus_at(model, term) if isinstance(total, Sum) else arms.add(total, model, term)
+
+
+def _padded_sum(short: Array, long: Array) -> Array:
+    return jnp.pad(short, (0, len(long) - len(short))) + long if len(short) else long

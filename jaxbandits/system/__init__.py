@@ -1,0 +1,1 @@
+"""Files, hashes, and what the machine allows."""
