@@ -97,7 +97,7 @@ def methods(cls):
 def text():
     parts = ["# API reference", "Built from the docstrings by `python scripts/build_reference.py`."]
     for module in MODULES:
-        parts.append(f"## {module.__name__}")
+        parts.append(f"## {module.__name__.replace('.core', '')}")
         for name in sorted(module.__all__, key=str.casefold):
             if callable(value := getattr(module, name)):
                 parts.append(entry(name, value, 3))

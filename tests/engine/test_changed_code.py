@@ -155,7 +155,7 @@ def test_a_patched_built_in_method_runs(monkeypatch):
     [
         (policies.UCB1, "note", Favourite.select),  # inherited, so the class gains a name
         (policies.Fixed.select, "__code__", Favourite.select.__code__),
-        (jb.core.arms, "argmax", jnp.argmax),
+        (jb.numerics.arms, "argmax", jnp.argmax),
     ],
 )
 def test_any_patch_is_noticed(owner, name, value, monkeypatch):
