@@ -18,7 +18,7 @@ from benchmarks.engine import WORKLOADS
 from benchmarks.harness import print_table, spaced_means, timed
 from jaxbandits.core.trial import prepare
 from jaxbandits.engine import backend
-from jaxbandits.engine.plan import Plan
+from jaxbandits.engine.schedule import Schedule
 from jaxbandits.metrics.selection import Statistics
 
 H100 = """
@@ -41,7 +41,7 @@ FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast"}
 
 def compile_for_h100(policy, env, trials):
     with mock.patch.object(backend, "backend_for", return_value=backend.ACCELERATOR):
-        plan = Plan([prepare(policy, env, 2000)], range(trials), Statistics())
+        plan = Schedule([prepare(policy, env, 2000)], range(trials), Statistics())
     program = plan.groups[0].program
     gpu = topologies.get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1")
     place = jax.sharding.SingleDeviceSharding(gpu.devices[0])

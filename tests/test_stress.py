@@ -11,7 +11,7 @@ from benchmarks import catalogue
 from jaxbandits import envs, policies
 from jaxbandits.core import trial
 from jaxbandits.engine import backend
-from jaxbandits.engine.plan import Plan
+from jaxbandits.engine.schedule import Schedule
 from jaxbandits.metrics.selection import Statistics
 from jaxbandits.results.setup import Setup
 from jaxbandits.study.builder import built_ins
@@ -86,7 +86,7 @@ def test_the_catalogue_is_complete():
 @each_policy
 def test_no_built_in_repeats_a_draw(name):
     cell = trial.prepare(*PAIRS[name], 10)
-    Plan([cell], range(1), Statistics()).groups[0].tile.traced.require_fresh_draws(name)
+    Schedule([cell], range(1), Statistics()).groups[0].tile.traced.require_fresh_draws(name)
 
 
 def test_every_built_in_survives_being_saved():
@@ -132,7 +132,7 @@ def test_every_policy_keeps_the_invariants_in_float64(name):
 def test_every_built_in_lowers_for_cuda(policy, env, monkeypatch):
     monkeypatch.setattr(backend, "backend_for", lambda device: backend.ACCELERATOR)
     cell = trial.prepare(policy, env, min(catalogue.longest_horizon(policy), 40))
-    plan = Plan([cell], range(1000), Statistics())
+    plan = Schedule([cell], range(1000), Statistics())
     program = plan.groups[0].program
     traced = program.advance.trace(*program.example_arguments(plan.cells[0]))
     text = traced.lower(lowering_platforms=("cuda",)).as_text()

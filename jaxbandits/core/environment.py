@@ -79,16 +79,16 @@ class Environment(Component, abc.ABC):
         return any(getattr(type(self), name) is not getattr(Environment, name) for name in sources)
 
     def deliver(
-        self, state: PyTree, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+        self, state: PyTree, feedback: Feedback, update: Update, policy_state: PyTree, rng: Rng
     ) -> tuple[PyTree, PyTree]:
         """Pass this step's feedback to the policy; returns the environment's state and its.
 
         An environment that answers late stores `feedback` and calls `update` for what is due.
         """
-        return state, update(beliefs, feedback, rng)
+        return state, update(policy_state, feedback, rng)
 
     def reserve(
-        self, state: PyTree, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+        self, state: PyTree, feedback: Feedback, update: Update, policy_state: PyTree, rng: Rng
     ) -> PyTree:
         """`init`'s state, with room for whatever `deliver` stores, whose shape the policy decides.
 

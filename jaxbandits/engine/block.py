@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxbandits.components.fields import PyTree
-from jaxbandits.engine.carry import Closing
+from jaxbandits.engine.carry import Readout
 from jaxbandits.engine.paused import Paused
 from jaxbandits.engine.program import Flat, Program
 from jaxbandits.engine.tile import State
@@ -36,7 +36,7 @@ class Progress:
     state: State
     recorded: int = 0
     records: PyTree = None
-    closing: Closing | None = None
+    readout: Readout | None = None
 
 
 @dataclasses.dataclass(eq=False)
@@ -81,11 +81,11 @@ class Block:
         arguments = (before.state, np.uint32(before.done), padded, np.int32(len(stops)))
 
         started = time.perf_counter()
-        state, record, closing = program.advance(self._inputs, *arguments)
+        state, record, readout = program.advance(self._inputs, *arguments)
         done = int(stops[-1])
-        self._raise_faults(np.asarray(closing.fault)[:tiles], done)
-        if closing.stopped is not None:
-            self._stopped = int((np.asarray(closing.stopped)[:tiles] | ~self.real).all(1).sum())
+        self._raise_faults(np.asarray(readout.fault)[:tiles], done)
+        if readout.stopped is not None:
+            self._stopped = int((np.asarray(readout.stopped)[:tiles] | ~self.real).all(1).sum())
         # Tiles that stopped during the call count for nothing, so they cannot make it look fast.
         if (cost := program.turns(tiles - self._stopped) or pace is None) and done > before.done:
             measured = (time.perf_counter() - started) / ((done - before.done) * cost)
@@ -100,19 +100,19 @@ class Block:
             for table, part in zip(*map(jax.tree.leaves, (records, record)), strict=True):
                 table[:, first : first + recorded] = np.asarray(part)[:tiles, :recorded]
         finished = before.recorded + recorded == len(steps)
-        closing = jax.tree.map(lambda x: np.asarray(x)[:tiles], closing) if finished else None
-        self.progress = Progress(done, state, before.recorded + recorded, records, closing)
+        readout = jax.tree.map(lambda x: np.asarray(x)[:tiles], readout) if finished else None
+        self.progress = Progress(done, state, before.recorded + recorded, records, readout)
         return done - before.done
 
     @property
     def finished(self) -> bool:
-        return self.progress is not None and self.progress.closing is not None
+        return self.progress is not None and self.progress.readout is not None
 
-    def outputs(self) -> tuple[PyTree, Closing]:
-        """A finished block's records, `[tiles, recorded steps, ...]`, and closing values."""
+    def outputs(self) -> tuple[PyTree, Readout]:
+        """A finished block's records, `[tiles, recorded steps, ...]`, and readout."""
         assert self.progress is not None
-        assert self.progress.closing is not None
-        return self.records(self.progress), self.progress.closing
+        assert self.progress.readout is not None
+        return self.records(self.progress), self.progress.readout
 
     def records(self, progress: Progress) -> PyTree:
         """Those that this block had made by then."""

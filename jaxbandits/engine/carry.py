@@ -40,7 +40,7 @@ class Carry(NamedTuple):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Closing:
+class Readout:
     """What the host reads from a trial. `fault` has a bit for each of `causes`."""
 
     finals: list[Final]
@@ -78,7 +78,7 @@ class TrialCode:
         step = self._last(cell, t, before, carry)
         return [x for each, own in self._recorders(cell, carry) for x in each.curves(own, step)]
 
-    def close(self, cell: Cell, t: Array, before: States, carry: Carry) -> Closing:
+    def close(self, cell: Cell, t: Array, before: States, carry: Carry) -> Readout:
         step, finals = self._last(cell, t, before, carry), list[Final]()
         faults = {"the policy's state holds a NaN": _has_nan(carry.states.policy)}
         for recorder, own in self._recorders(cell, carry):
@@ -87,7 +87,7 @@ class TrialCode:
         # A bit for each, since one fault often brings on another.
         bits = (jnp.where(found, 1 << n, 0) for n, found in enumerate(faults.values()))
         fault = functools.reduce(jnp.bitwise_or, bits).astype(jnp.int32)
-        return Closing(finals, fault, step.stopped, tuple(faults))
+        return Readout(finals, fault, step.stopped, tuple(faults))
 
     def _recorders(self, cell: Cell, carry: Carry) -> list[tuple[Recorder, PyTree]]:
         return list(zip(self.selection(cell), carry.recorded, strict=True))

@@ -1,4 +1,4 @@
-"""A plan being carried out, which can be saved at any poll and taken up by any other plan."""
+"""A schedule being carried out, which can be saved at any poll and taken up by any other schedule."""
 
 import contextlib
 import dataclasses
@@ -11,8 +11,8 @@ import numpy as np
 from jaxbandits.engine import placement
 from jaxbandits.engine.block import Block
 from jaxbandits.engine.paused import Paused, split_state
-from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.runner import Runner
+from jaxbandits.engine.schedule import Schedule
 from jaxbandits.engine.snapshots import Arrays, nested, rows_of, section, spans
 from jaxbandits.engine.totals import Totals, recorded_so_far
 
@@ -24,12 +24,12 @@ class Execution:
         untouched: marks the trials that no process has begun, `[cells, trials]`; None for all.
     """
 
-    def __init__(self, plan: Plan, steps: np.ndarray, seed: int) -> None:
-        self.plan, self.totals = plan, Totals(plan.trials, len(plan.cells))
+    def __init__(self, schedule: Schedule, steps: np.ndarray, seed: int) -> None:
+        self.schedule, self.totals = schedule, Totals(schedule.trials, len(schedule.cells))
         self.whole = True
         self.untouched: np.ndarray | None = None
-        self._runner = Runner(plan, steps, seed)
-        self._device = plan.place
+        self._runner = Runner(schedule, steps, seed)
+        self._device = schedule.place
         self._open: dict[Block, None] = {}  # begun, and not yet in the totals
 
     def restore(self, snapshot: Arrays, renumbering: np.ndarray) -> None:
@@ -41,21 +41,21 @@ class Execution:
             paused = Paused.from_arrays(arrays)
             rows, cell = rows_of(paused.cell, renumbering)
             paused = dataclasses.replace(paused.take(rows), cell=cell)
-            self._open |= dict.fromkeys(self.plan.blocks_for(paused))
+            self._open |= dict.fromkeys(self.schedule.blocks_for(paused))
 
     def run(self, on_poll: Callable[[int], Any]) -> Totals:
         """`on_poll` gets each increase in the trial-steps done."""
         with contextlib.closing(self._runner.run(self._blocks(), on_poll)) as finished:
             for block in finished:
                 self.whole = False
-                self.totals.add(block, self._place(block, self.plan.horizon))
+                self.totals.add(block, self._place(block, self.schedule.horizon))
                 del self._open[block]
                 self.whole = True
         return self.totals
 
     def steps_done(self) -> int:
         """Summed over this process's trials, with those that were restored."""
-        done = int(np.count_nonzero(self.totals.place)) * self.plan.horizon
+        done = int(np.count_nonzero(self.totals.place)) * self.schedule.horizon
         for block in self._open:
             if position := block.progress or block.before:
                 done += position.done * int(block.real.sum())
@@ -65,14 +65,14 @@ class Execution:
         """Its `begun` lists the trials that it holds, as `snapshots.spans`."""
         totals = self.totals.arrays()
         arrays = nested("totals", totals)
-        begun = [spans(totals["cell"], totals["trial"], self.plan.horizon)]
+        begun = [spans(totals["cell"], totals["trial"], self.schedule.horizon)]
         for number, paused in enumerate(filter(None, map(self._pause, self._open))):
             arrays |= nested(f"paused{number}", paused.arrays())
             begun.append(spans(paused.cell, paused.trial, paused.done))
         return arrays | {"begun": np.concatenate(begun)}
 
     def _blocks(self) -> Iterator[Block]:
-        for block in self.plan.blocks(self.untouched, list(self._open)):
+        for block in self.schedule.blocks(self.untouched, list(self._open)):
             self._open[block] = None
             yield block
 

@@ -17,7 +17,7 @@ from jax.sharding import PartitionSpec as P
 from jaxbandits.components.fields import PyTree
 from jaxbandits.core.trial import Cell
 from jaxbandits.engine.cache import Cache
-from jaxbandits.engine.carry import Closing
+from jaxbandits.engine.carry import Readout
 from jaxbandits.engine.tile import State, Tile, set_row
 from jaxbandits.engine.tracing import Layout, Shapes
 from jaxbandits.numerics import arms
@@ -122,8 +122,8 @@ class Program:
 
     def _advance(
         self, inputs: Inputs, state: State, done: Array, stops: Array, count: Array
-    ) -> tuple[State, PyTree, Closing]:
-        def run(small: list[Array], real: Array, state: State) -> tuple[State, PyTree, Closing]:
+    ) -> tuple[State, PyTree, Readout]:
+        def run(small: list[Array], real: Array, state: State) -> tuple[State, PyTree, Readout]:
             return self.tile.run(self._cell(small, inputs.large), state, real, done, stops, count)
 
         rows = (inputs.small, inputs.real, state)

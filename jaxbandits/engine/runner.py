@@ -1,4 +1,4 @@
-"""Runs a plan's blocks on every core, and hands them back in order."""
+"""Runs a schedule's blocks on every core, and hands them back in order."""
 
 import collections
 import threading
@@ -11,14 +11,14 @@ import jax
 import numpy as np
 
 from jaxbandits.engine.block import Block
-from jaxbandits.engine.plan import Plan
+from jaxbandits.engine.schedule import Schedule
 
 _POLL_SECONDS = 0.1
 
 
 class Runner:
-    def __init__(self, plan: Plan, steps: np.ndarray, seed: int) -> None:
-        self.plan, self.steps, self.seed = plan, steps, seed
+    def __init__(self, schedule: Schedule, steps: np.ndarray, seed: int) -> None:
+        self.schedule, self.steps, self.seed = schedule, steps, seed
         self._stopping = threading.Event()
         self._increments: collections.deque[int] = collections.deque()
         # Weak, so that a sweep over data sets holds only those in use.
@@ -29,15 +29,15 @@ class Runner:
     ) -> Generator[Block, None, None]:
         """Yield each block once it is finished.
 
-        `on_poll` is called several times a second with the increase in trial-steps done. Closing
+        `on_poll` is called several times a second with the increase in trial-steps done. Readout
         the iterator stops the threads after their current call.
         """
-        pool = ThreadPoolExecutor(self.plan.threads, "jaxbandits")
+        pool = ThreadPoolExecutor(self.schedule.threads, "jaxbandits")
         futures: collections.deque[Future[Block]] = collections.deque()
         waiting = iter(blocks)
         try:
             while True:
-                while len(futures) < self.plan.queued and (block := next(waiting, None)):
+                while len(futures) < self.schedule.queued and (block := next(waiting, None)):
                     futures.append(pool.submit(self._finish, block))
                 if not futures:
                     return
@@ -50,16 +50,16 @@ class Runner:
             pool.shutdown(cancel_futures=True)
 
     def _finish(self, block: Block) -> Block:
-        plan = self.plan
+        schedule = self.schedule
         # These two settings are per thread.
-        with jax.enable_x64(plan.x64), jax.default_device(plan.devices[0]):
+        with jax.enable_x64(schedule.x64), jax.default_device(schedule.devices[0]):
             with block.program.compiling:  # or each thread would compile its own copy
-                large = [self._place(array, block) for array in plan.cells[block.cell[0]].large]
+                large = [self._place(array, block) for array in schedule.cells[block.cell[0]].large]
                 if new := block.program.seconds_a_step is None:
-                    block.load(plan.cells, large, self.seed)
+                    block.load(schedule.cells, large, self.seed)
                     self._advance(block)
             if not new:
-                block.load(plan.cells, large, self.seed)
+                block.load(schedule.cells, large, self.seed)
             while not (block.finished or self._stopping.is_set()):
                 self._advance(block)
         return block

@@ -15,7 +15,7 @@ from jaxbandits.components.fields import PyTree
 from jaxbandits.core.checks import overflow
 from jaxbandits.engine import records
 from jaxbandits.engine.backend import Backend
-from jaxbandits.engine.carry import Carry, Closing
+from jaxbandits.engine.carry import Carry, Readout
 from jaxbandits.engine.lanes import cost, rows
 from jaxbandits.engine.merging import equal_leaves
 from jaxbandits.engine.traced import Leaves, TracedTrial
@@ -73,7 +73,7 @@ class Tile:
         self.causes = (*traced.close.output.causes, overflow.CAUSE)
         pairs = zip(self.state, self.varying, strict=True)
         self.trial_bytes = _bytes([leaf for leaf, varies in pairs if varies])
-        self.closing_bytes = _bytes(traced.close.output)
+        self.readout_bytes = _bytes(traced.close.output)
         self.operations = cost.operations(advance.jaxpr)
         scratch = _LIVE_ARRAYS * max(map(cost.largest_bytes, traced.jaxprs))
         width = backend.tile_width(self.trial_bytes + scratch)
@@ -99,7 +99,7 @@ class Tile:
 
     def run(
         self, cell: Leaves, state: State, real: Array, done: Array, stops: Array, count: Array
-    ) -> tuple[State, records.Records, Closing]:
+    ) -> tuple[State, records.Records, Readout]:
         """Go on from `done` steps to each of the first `count` stops, recording at each."""
         lanes = dataclasses.replace(self.lanes, stores=not self.unroll)  # rows stay in registers
         marks = (False, False, self._varying)
@@ -147,15 +147,15 @@ class Tile:
         recorded = jax.tree.map(lambda x: lax.collapse(x, 0, 2), recorded)
         return rows.join(position[1]), recorded, self._close(*at(position))
 
-    def _close(self, cell: Leaves, done: Array, before: PyTree, carry: Carry) -> Closing:
+    def _close(self, cell: Leaves, done: Array, before: PyTree, carry: Carry) -> Readout:
         traced, marks = self.traced, self._at_a_step
         wanted = jax.tree.map(lambda _: True, traced.close.output)
         wanted = dataclasses.replace(wanted, finals=self.finals_vary)
-        closing = traced.close.on_tile(self.lanes, (cell, done, before, carry), marks, wanted)
+        readout = traced.close.on_tile(self.lanes, (cell, done, before, carry), marks, wanted)
         arguments = (cell, done, carry)
         wrapped = traced.overflowed.on_tile(self.lanes, arguments, (False, False, marks[3]), True)
-        fault = jnp.where(wrapped, 1 << len(closing.causes), closing.fault)
-        return dataclasses.replace(closing, fault=fault)
+        fault = jnp.where(wrapped, 1 << len(readout.causes), readout.fault)
+        return dataclasses.replace(readout, fault=fault)
 
     def _to(self, advance: Advance, real: Array, stop: Array, position: Position) -> Position:
         if position[2] is None:

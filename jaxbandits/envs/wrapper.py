@@ -91,15 +91,17 @@ class Wrapper(Environment):
         return Wrapped(inner, own), reward
 
     def reserve(
-        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+        self, state: Wrapped, feedback: Feedback, update: Update, policy_state: PyTree, rng: Rng
     ) -> Wrapped:
-        return state._replace(inner=self.env.reserve(state.inner, feedback, update, beliefs, rng))
+        return state._replace(
+            inner=self.env.reserve(state.inner, feedback, update, policy_state, rng)
+        )
 
     def deliver(
-        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+        self, state: Wrapped, feedback: Feedback, update: Update, policy_state: PyTree, rng: Rng
     ) -> tuple[Wrapped, PyTree]:
-        inner, beliefs = self.env.deliver(state.inner, feedback, update, beliefs, rng)
-        return state._replace(inner=inner), beliefs
+        inner, policy_state = self.env.deliver(state.inner, feedback, update, policy_state, rng)
+        return state._replace(inner=inner), policy_state
 
     def report(self, state: Wrapped) -> dict[str, Array]:
         return self.env.report(state.inner)

@@ -22,15 +22,15 @@ class Sum(NamedTuple):
         return cls(jnp.zeros(shape), jnp.zeros(shape))
 
     def plus(self, term: ArrayLike) -> "Sum":
-        owed = self.residue + term
-        value = self.value + owed
-        return Sum(value, owed - (value - self.value))
+        corrected = self.residue + term
+        value = self.value + corrected
+        return Sum(value, corrected - (value - self.value))
 
     def rising(self, term: ArrayLike) -> "Sum":
         """`plus`, for terms of 0 or more: paying off the residue never lowers the value."""
-        owed = self.residue + term
-        value = self.value + jnp.maximum(owed, 0)
-        return Sum(value, owed - (value - self.value))
+        corrected = self.residue + term
+        value = self.value + jnp.maximum(corrected, 0)
+        return Sum(value, corrected - (value - self.value))
 
     def plus_at(self, arm: Array, term: ArrayLike) -> "Sum":
         new = self.take(arm).plus(term)

@@ -9,8 +9,8 @@ from jaxbandits.components.errors import RefusalError
 from jaxbandits.components.fields import stored
 from jaxbandits.core import trial as trials
 from jaxbandits.core.grid import Grid
-from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.runner import Runner
+from jaxbandits.engine.schedule import Schedule
 from jaxbandits.engine.totals import finished
 from jaxbandits.metrics.naming import axes_of
 from jaxbandits.metrics.selection import OneTrial
@@ -29,10 +29,10 @@ def recompute(setup: Setup, data: xr.Dataset, trial: int, cell: dict[str, Any]) 
     (policy, env), horizon = grid.cell(index), grid.horizon_at(index)
     with as_run(data, int(np.ravel_multi_index(index, grid.shape)), trial):
         prepared = trials.prepare(policy, env, horizon)
-        plan = Plan([prepared], range(trial, trial + 1), OneTrial())
-        size = 2 * horizon * plan.groups[0].tile.record_bytes
+        schedule = Schedule([prepared], range(trial, trial + 1), OneTrial())
+        size = 2 * horizon * schedule.groups[0].tile.record_bytes
         require_memory({f"{horizon:,} steps: run a shorter horizon with the same seed": size})
-        (block,) = Runner(plan, np.arange(1, horizon + 1), setup.seed).run(plan.blocks())
+        (block,) = Runner(schedule, np.arange(1, horizon + 1), setup.seed).run(schedule.blocks())
     lane = block.real[0].argmax()
     finals = {final.name: lanes[0, ..., lane] for final, lanes in finished(block)}
     length = int(finals["stopping_time"]) if finals.get("stopped") else horizon

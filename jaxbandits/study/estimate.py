@@ -21,15 +21,17 @@ class _EnoughError(Exception):
 def estimate_seconds(job: Job) -> float:
     """The time to compile, and the rest at the pace of a short run of each compiled program."""
     seconds, paces = 0.0, dict[Tile, float]()
-    for _, stops, plan in job.stages:
-        for tile, alike in itertools.groupby(plan.blocks(), lambda block: block.program.tile):
+    for _, stops, schedule in job.stages:
+        for tile, alike in itertools.groupby(schedule.blocks(), lambda block: block.program.tile):
             blocks = list(alike)
             if tile not in paces:
                 started = time.perf_counter()
-                list(Runner(plan, np.array([1]), job.setup.seed).run(blocks[:1]))
+                list(Runner(schedule, np.array([1]), job.setup.seed).run(blocks[:1]))
                 seconds += time.perf_counter() - started
-                paces[tile] = _pace(Runner(plan, stops, job.setup.seed), blocks)
-            seconds += sum(int(block.real.sum()) for block in blocks) * plan.horizon / paces[tile]
+                paces[tile] = _pace(Runner(schedule, stops, job.setup.seed), blocks)
+            seconds += (
+                sum(int(block.real.sum()) for block in blocks) * schedule.horizon / paces[tile]
+            )
     return seconds
 
 

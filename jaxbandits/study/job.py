@@ -15,7 +15,7 @@ from jaxbandits.core.recorder import Curve, Final
 from jaxbandits.engine import hosts
 from jaxbandits.engine.block import FaultError
 from jaxbandits.engine.execution import Execution
-from jaxbandits.engine.plan import Memory, Plan
+from jaxbandits.engine.schedule import Memory, Schedule
 from jaxbandits.engine.steps import STEP_BYTES, recorded_steps
 from jaxbandits.engine.totals import Totals
 from jaxbandits.metrics.selection import Statistics
@@ -35,7 +35,7 @@ class Stage(NamedTuple):
 
     cells: np.ndarray  # their numbers in the grid
     stops: np.ndarray  # the recorded steps up to the horizon, and the horizon
-    plan: Plan
+    schedule: Schedule
 
 
 class Job:
@@ -66,15 +66,19 @@ class Job:
             own = np.flatnonzero(horizons == horizon)
             stops = np.append(self.steps[self.steps < horizon], horizon)
             members = [cells[number] for number in own]
-            plan = Plan(members, self.trials, Statistics(curves), hosts.share(), len(stops))
-            self.stages.append(Stage(own, stops, plan))
-        tiles = (group.tile for stage in self.stages for group in stage.plan.groups)
+            schedule = Schedule(members, self.trials, Statistics(curves), hosts.share(), len(stops))
+            self.stages.append(Stage(own, stops, schedule))
+        tiles = (group.tile for stage in self.stages for group in stage.schedule.groups)
         kinds = [[*tile.curves, *tile.finals] for tile in tiles]
         self.columns = columns_of(kinds, self.grid.coordinates)
-        self.plan = self.stages[0].plan  # which speaks for all on the devices and the precision
-        self._blocks = Memory(*np.max([stage.plan.memory() for stage in self.stages], 0).tolist())
+        self.schedule = self.stages[
+            0
+        ].schedule  # which speaks for all on the devices and the precision
+        self._blocks = Memory(
+            *np.max([stage.schedule.memory() for stage in self.stages], 0).tolist()
+        )
         require_memory(self.kept_memory() | self.working_memory())
-        device = self.plan.devices[0]
+        device = self.schedule.devices[0]
         if device.platform != "cpu" and (limit := (device.memory_stats() or {}).get("bytes_limit")):
             require_memory({_STATE: self._blocks.state}, limit, "the device's memory")
 
@@ -84,7 +88,7 @@ class Job:
 
     def working_memory(self, checkpointed: bool = False) -> dict[str, float]:
         """The host's bytes that are free again once this job is done."""
-        blocks, devices = self._blocks, self.plan.devices
+        blocks, devices = self._blocks, self.schedule.devices
         state = blocks.state * len(devices) if devices[0].platform == "cpu" else 0
         needs: dict[str, float] = {
             _STATE: state + blocks.outputs + blocks.snapshot * checkpointed,
@@ -101,14 +105,14 @@ class Job:
             "seed": self.setup.seed,
             "choice of curves": self.curves,
             "hash of recorded steps": digest([self.steps.tobytes()]),
-            "precision": "float64" if self.plan.x64 else "float32",
+            "precision": "float64" if self.schedule.x64 else "float32",
             **{f"{name} version": number for name, number in provenance.decisive().items()},
         }
 
     @functools.cached_property
     def cell_digests(self) -> list[list[str]]:
         """Stage by stage."""
-        return [stage.plan.cell_digests() for stage in self.stages]
+        return [stage.schedule.cell_digests() for stage in self.stages]
 
     @property
     def code(self) -> str:
@@ -117,13 +121,16 @@ class Job:
 
     def division(self) -> list[Any]:
         """What processes must agree on to divide this job among them."""
-        plan, widths = self.plan, [g.tile.lanes.width for s in self.stages for g in s.plan.groups]
-        hardware = len(plan.devices), plan.place, widths
+        schedule, widths = (
+            self.schedule,
+            [g.tile.lanes.width for s in self.stages for g in s.schedule.groups],
+        )
+        hardware = len(schedule.devices), schedule.place, widths
         return [self.settings(), self.code, self.trials.start, self.trials.stop, hardware]
 
     def run(self, stage: Stage, bar: tqdm, checkpoint: Checkpoint | None) -> Totals:
         """This process's share of one stage's trials."""
-        execution = Execution(stage.plan, stage.stops, self.setup.seed)
+        execution = Execution(stage.schedule, stage.stops, self.setup.seed)
 
         def on_poll(steps: int) -> None:
             bar.update(steps)
@@ -151,11 +158,11 @@ class Job:
                     totals.absorb(arrays, np.array([*enumerate(stage.cells)]))
         if not totals.place.all():
             raise RuntimeError("A trial was about to be left out.")
-        about = provenance.attributes(self.setup, self.grid, totals, self.code, self.plan.x64)
+        about = provenance.attributes(self.setup, self.grid, totals, self.code, self.schedule.x64)
         return build_dataset(self.grid, totals, self.columns, self.steps, self.envs, about)
 
     def _has_parts(self) -> bool:
-        return len(self.stages) * self.plan.share[1] > 1
+        return len(self.stages) * self.schedule.share[1] > 1
 
     def _result_bytes(self, columns: Sequence[Column] = ()) -> dict[str, float]:
         cells, trials, steps = self.grid.size, len(self.trials), len(self.steps)

@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.harness import print_table, race, simulation, timed
 from jaxbandits import envs, policies
 from jaxbandits.core import trial
-from jaxbandits.engine.plan import Plan
+from jaxbandits.engine.schedule import Schedule
 from jaxbandits.metrics.selection import Statistics
 
 # Dimension, trials, steps. Past 32,768 steps the regression's sums are compensated.
@@ -42,7 +42,7 @@ def footprint(rows, dim=16):
     rng = np.random.default_rng(0)
     env = envs.Classification(rng.normal(size=(rows, dim)), rng.integers(10, size=rows))
     cell = trial.prepare(policies.LinUCB(), env, 1_000)
-    (group,) = Plan([cell], range(1_024), Statistics()).groups
+    (group,) = Schedule([cell], range(1_024), Statistics()).groups
     return {
         "rows": rows,
         "bytes a trial": group.program.tile.trial_bytes,

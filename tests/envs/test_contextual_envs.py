@@ -9,7 +9,7 @@ from scipy import special
 import jaxbandits as jb
 from jaxbandits import envs, policies, priors
 from jaxbandits.core import trial
-from jaxbandits.engine.plan import Plan
+from jaxbandits.engine.schedule import Schedule
 from jaxbandits.metrics.selection import Statistics
 from support import assert_mean, assert_rate, assert_same_mean
 
@@ -120,7 +120,7 @@ def test_a_data_set_is_held_once():
     rng = np.random.default_rng(0)
     env = envs.Classification(rng.normal(size=(20_000, 6)), rng.integers(3, size=20_000))
     cells = [trial.prepare(policies.LinUCB(alpha), env, 100) for alpha in (0.5, 1, 2)]
-    (group,) = Plan(cells, range(1000), Statistics()).groups
+    (group,) = Schedule(cells, range(1000), Statistics()).groups
     assert group.program.tile.trial_bytes < 1000
     assert all(cell[1].features is env.features for cell in cells)
 

@@ -9,7 +9,7 @@ import jaxbandits as jb
 from jaxbandits import mdp, policies, priors
 from jaxbandits.components.errors import RefusalError
 from jaxbandits.core import trial
-from jaxbandits.engine.plan import Plan
+from jaxbandits.engine.schedule import Schedule
 from jaxbandits.metrics.selection import Statistics
 from support import assert_mean
 
@@ -130,7 +130,7 @@ def test_deep_sea_hides_its_actions_afresh_in_each_trial():
     ids=str,
 )
 def test_a_large_deep_sea_holds_no_dense_table(agent, numbers):
-    plan = Plan([trial.prepare(agent, mdp.DeepSea(30), 30)], range(1), Statistics())
+    plan = Schedule([trial.prepare(agent, mdp.DeepSea(30), 30)], range(1), Statistics())
     assert plan.groups[0].program.tile.trial_bytes < 4 * (900 * 2 * numbers + 100)
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 import jaxbandits as jb
 from jaxbandits import envs, policies
 from jaxbandits.core import trial
-from jaxbandits.engine.plan import Plan
+from jaxbandits.engine.schedule import Schedule
 from jaxbandits.metrics.selection import Statistics
 from jaxbandits.study import cli
 from own_code import Boltzmann, Swap
@@ -100,7 +100,7 @@ def test_every_back_end_agrees(by_hand):
 def test_a_function_adds_nothing_to_a_step():
     def step(metrics):
         cell = trial.prepare(Boltzmann(), SWAP, 20, metrics)
-        return str(Plan([cell], range(1), Statistics()).groups[0].tile.traced.advance.jaxpr)
+        return str(Schedule([cell], range(1), Statistics()).groups[0].tile.traced.advance.jaxpr)
 
     assert step({"error": errors, "chance": chance}) == step(None) != step({"s": Switches()})
 
@@ -108,7 +108,7 @@ def test_a_function_adds_nothing_to_a_step():
 def test_counts_that_the_policy_and_the_recorders_share_are_held_once():
     def held(policy, env):
         cell = trial.prepare(policy, env, 20)
-        state = Plan([cell], range(1), Statistics()).groups[0].tile.state
+        state = Schedule([cell], range(1), Statistics()).groups[0].tile.state
         return sum(leaf.shape == (5,) and leaf.dtype == np.int32 for leaf in state)
 
     env = envs.Bernoulli([0.5] * 5)

@@ -84,7 +84,7 @@ def plan_beside(gpu, monkeypatch, policy, arms, horizon, trials):
     monkeypatch.setattr("jaxbandits.system.machine.cores", lambda: 2)
     monkeypatch.setattr("jaxbandits.study.job.require_memory", lambda *needs: None)
     env = envs.Bernoulli(np.linspace(0.1, 0.9, arms))
-    return Job(Setup(policy, env, horizon, trials, 0), [horizon]).plan
+    return Job(Setup(policy, env, horizon, trials, 0), [horizon]).schedule
 
 
 @pytest.mark.parametrize(
@@ -98,8 +98,8 @@ def plan_beside(gpu, monkeypatch, policy, arms, horizon, trials):
     ],
 )
 def test_a_job_goes_where_it_finishes_first(policy, horizon, trials, platform, monkeypatch):
-    plan = plan_beside(PretendGpu(15), monkeypatch, policy, 10, horizon, trials)
-    assert plan.devices[0].platform == platform
+    schedule = plan_beside(PretendGpu(15), monkeypatch, policy, 10, horizon, trials)
+    assert schedule.devices[0].platform == platform
 
 
 def test_a_gpus_memory_is_charged_to_the_gpu_and_policies_take_turns(monkeypatch):
@@ -128,9 +128,9 @@ def test_a_named_device_is_kept(monkeypatch):
 @pytest.mark.slow
 def test_blocks_fit_the_devices_memory(gigabytes, policy, arms, monkeypatch):
     gpu = PretendGpu(gigabytes)
-    plan = plan_beside(gpu, monkeypatch, policy, arms, 1000, 10**6)
-    program = plan.groups[0].program
-    lowered = jax.jit(program._advance).lower(*program.example_arguments(plan.cells[0]))
+    schedule = plan_beside(gpu, monkeypatch, policy, arms, 1000, 10**6)
+    program = schedule.groups[0].program
+    lowered = jax.jit(program._advance).lower(*program.example_arguments(schedule.cells[0]))
     held = lowered.compile().memory_analysis()
     call = held.argument_size_in_bytes + held.output_size_in_bytes + held.temp_size_in_bytes
-    assert gpu.limit / 40 < plan.threads * call < gpu.limit
+    assert gpu.limit / 40 < schedule.threads * call < gpu.limit

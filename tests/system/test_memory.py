@@ -115,8 +115,8 @@ def test_a_step_that_would_never_end_is_refused():
 def test_a_sweep_over_shapes_holds_only_the_programs_in_use(monkeypatch):
     monkeypatch.setattr(program, "_PROGRAMS", cache.Cache(2, lambda _: 0))
     env = envs.Bernoulli(jb.Sweep([[0.5] * arms for arms in (2, 3, 4)]))
-    plan, alive = Job(Setup(policies.Fixed(0), env, 1, 1, 0), None).plan, weakref.WeakSet()
-    for block in plan.blocks():
+    schedule, alive = Job(Setup(policies.Fixed(0), env, 1, 1, 0), None).schedule, weakref.WeakSet()
+    for block in schedule.blocks():
         alive.add(block.program)
         assert len(alive) == 1
 

@@ -25,7 +25,7 @@ from jaxbandits.numerics import arms
 from jaxbandits.numerics.random import Rng
 
 
-class Stage(NamedTuple):
+class Timeline(NamedTuple):
     done: Array
     piece: Array
     states: tuple[PyTree, ...]  # one a kind; only the current piece's matters
@@ -80,26 +80,26 @@ class Piecewise(Environment):
             declared=self.spec(),
         )
 
-    def init(self, rng: Rng) -> Stage:
+    def init(self, rng: Rng) -> Timeline:
         zero = jnp.int32(0)
         states = (
             self.members.member(kind, zero).init(rng) for kind in range(len(self.members.kinds))
         )
-        first, pieces = Stage(zero, zero, tuple(states)), len(self.members.places)
+        first, pieces = Timeline(zero, zero, tuple(states)), len(self.members.places)
         shapes = jax.eval_shape(self._reports, first)
         rows = jax.tree.map(lambda x: jnp.full((pieces, *x.shape), jnp.nan, x.dtype), shapes)
         return first._replace(reports=rows)
 
-    def expected_rewards(self, state: Stage) -> Array:
+    def expected_rewards(self, state: Timeline) -> Array:
         return self._ask(state, lambda env, own, _: jnp.asarray(env.expected_rewards(own), float))
 
-    def gaps(self, state: Stage) -> Array:
+    def gaps(self, state: Timeline) -> Array:
         return self._ask(state, lambda env, own, _: jnp.asarray(env.gaps(own), float))
 
-    def context(self, state: Stage) -> PyTree:
+    def context(self, state: Timeline) -> PyTree:
         return self._ask(state, lambda env, own, _: env.context(own))
 
-    def step(self, state: Stage, action: Array, rng: Rng) -> tuple[Stage, Array]:
+    def step(self, state: Timeline, action: Array, rng: Rng) -> tuple[Timeline, Array]:
         def pull(env: Environment, own: PyTree, among: Any) -> tuple[PyTree, Array]:
             own, reward = env.step(own, action, rng)
             return among(own), jnp.asarray(reward, float)
@@ -109,7 +109,7 @@ class Piecewise(Environment):
 
         states, reward = self._ask(state, pull)
         ended = state.done + 1 == arms.take(self.ends, state.piece)
-        after = Stage(state.done + 1, state.piece + ended.astype(jnp.int32), states)
+        after = Timeline(state.done + 1, state.piece + ended.astype(jnp.int32), states)
 
         def move_on() -> tuple[PyTree, PyTree]:
             return self._ask(after, start), self._filled(state._replace(states=states))
@@ -117,23 +117,23 @@ class Piecewise(Environment):
         states, reports = lax.cond(ended, move_on, lambda: (states, state.reports))
         return after._replace(states=states, reports=reports), reward
 
-    def report(self, state: Stage) -> dict[str, Any]:
+    def report(self, state: Timeline) -> dict[str, Any]:
         # A change point at the horizon begins a piece that has no steps.
         begun = (state.piece == 0) | (state.done != arms.take(self.ends, state.piece - 1))
         rows = jax.tree.map(functools.partial(jnp.where, begun), self._filled(state), state.reports)
         return {name: Along(values, "piece") for name, values in rows.items()}
 
-    def _filled(self, state: Stage) -> PyTree:
+    def _filled(self, state: Timeline) -> PyTree:
         """The reports so far, with the current piece's."""
         pairs = state.reports, self._reports(state)
         return jax.tree.map(lambda rows, own: arms.put(rows, state.piece, own), *pairs)
 
-    def _reports(self, state: Stage) -> dict[str, Array]:
+    def _reports(self, state: Timeline) -> dict[str, Array]:
         kind, row = arms.take(self.members.places, state.piece)
         each = [self.members.member(n, row).report(own) for n, own in enumerate(state.states)]
         return {name: arms.take(kinds, kind) for name, kinds in member_reports(each).items()}
 
-    def _ask(self, state: Stage, question: Callable[[Environment, PyTree, Any], PyTree]) -> Any:
+    def _ask(self, state: Timeline, question: Callable[[Environment, PyTree, Any], PyTree]) -> Any:
         """`question(piece, its state, among)`; `among` puts a new state among the other kinds'."""
         current, row = arms.take(self.members.places, state.piece)
 

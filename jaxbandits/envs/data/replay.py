@@ -227,12 +227,14 @@ class Replay(Labelled):
         return after, jnp.where(used, reward, jnp.nan)
 
     def deliver(
-        self, state: Cursor, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+        self, state: Cursor, feedback: Feedback, update: Update, policy_state: PyTree, rng: Rng
     ) -> tuple[Cursor, PyTree]:
         used = ~jnp.isnan(feedback.reward)
         # A tile runs the update for all its trials, and a loop in it might never end on a NaN.
         feedback = feedback._replace(reward=jnp.where(used, feedback.reward, self.reward_range[0]))
-        return state, lax.cond(used, lambda: update(beliefs, feedback, rng), lambda: beliefs)
+        return state, lax.cond(
+            used, lambda: update(policy_state, feedback, rng), lambda: policy_state
+        )
 
     def recorders(self) -> dict[str, Recorder]:
         return {"reward": RewardRate()}

@@ -26,7 +26,7 @@ class Held(NamedTuple):
     """A policy's state with all feedback so far, which it gets at the end of the batch."""
 
     left: Array  # steps until then
-    beliefs: PyTree
+    policy_state: PyTree
 
 
 class Batches(Wrapper):
@@ -39,24 +39,24 @@ class Batches(Wrapper):
     offset: Integer
 
     def reserve(
-        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+        self, state: Wrapped, feedback: Feedback, update: Update, policy_state: PyTree, rng: Rng
     ) -> Wrapped:
-        state = super().reserve(state, feedback, update, beliefs, rng)
+        state = super().reserve(state, feedback, update, policy_state, rng)
         left = ((self.offset - 1) % self.size + 1).astype(jnp.int32)
-        return state._replace(own=Held(left, beliefs))
+        return state._replace(own=Held(left, policy_state))
 
     def deliver(
-        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+        self, state: Wrapped, feedback: Feedback, update: Update, policy_state: PyTree, rng: Rng
     ) -> tuple[Wrapped, PyTree]:
-        state, latest = super().deliver(state, feedback, update, state.own.beliefs, rng)
+        state, latest = super().deliver(state, feedback, update, state.own.policy_state, rng)
         due = state.own.left == 1
         left = jnp.where(due, self.size, state.own.left - 1).astype(jnp.int32)
-        return state._replace(own=Held(left, latest)), _when(due, lambda _: latest, beliefs)
+        return state._replace(own=Held(left, latest)), _when(due, lambda _: latest, policy_state)
 
 
 class Pending(NamedTuple):
     done: Array
-    parcels: Ring  # whether `env` gave feedback, if it may not; and the leaves that are read
+    buffer: Ring  # whether `env` gave feedback, if it may not; and the leaves that are read
     overrun: Array | None  # whether `env` ever gave feedback twice in a step; None if it cannot
     lists: PyTree = None
 
@@ -71,25 +71,25 @@ class Queue(Wrapper):
 
     @abc.abstractmethod
     def release(
-        self, own: Pending, hand_over: HandOver, beliefs: PyTree, rng: Rng
+        self, own: Pending, hand_over: HandOver, policy_state: PyTree, rng: Rng
     ) -> tuple[Pending, PyTree]:
-        """Call `hand_over(beliefs, step)` for each step whose feedback is due at `own.done`."""
+        """Call `hand_over(policy_state, step)` for each step whose feedback is due at `own.done`."""
 
     def slot(self, step: Array) -> Array:
         length = (self.longest + 1).astype(jnp.uint32)
         return lax.rem(step.astype(jnp.uint32), length).astype(jnp.int32)
 
     def reserve(
-        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+        self, state: Wrapped, feedback: Feedback, update: Update, policy_state: PyTree, rng: Rng
     ) -> Wrapped:
         state = super().reserve(state, feedback, _collect, (feedback, 0), rng)
-        leaves, read = jax.tree.leaves(feedback), _read(update, beliefs, feedback, rng)
+        leaves, read = jax.tree.leaves(feedback), _read(update, policy_state, feedback, rng)
         record = [leaf if used else None for leaf, used in zip(leaves, read, strict=True)]
         bounds = [self.arms] if self.arms else [None] * len(jax.tree.leaves(feedback.action))
         limits = [*itertools.compress([*bounds, 2 if self.binary else None], read)]
         given = None if self._intercept(state, feedback, rng)[2] is None else jnp.bool_(False)
-        parcels = Ring.like((given, record), self.capacity, [2] * (given is not None) + limits)
-        return state._replace(own=Pending(jnp.int32(0), parcels, given))
+        buffer = Ring.like((given, record), self.capacity, [2] * (given is not None) + limits)
+        return state._replace(own=Pending(jnp.int32(0), buffer, given))
 
     def step(self, state: Wrapped, action: Array, rng: Rng) -> tuple[Wrapped, Array]:
         inner, reward = self.env.step(state.inner, action, rng)
@@ -98,26 +98,28 @@ class Queue(Wrapper):
         return state._replace(inner=inner), reward
 
     def deliver(
-        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+        self, state: Wrapped, feedback: Feedback, update: Update, policy_state: PyTree, rng: Rng
     ) -> tuple[Wrapped, PyTree]:
         (inner, own), feedback, count = self._intercept(state, feedback, rng)
         leaves, structure = jax.tree.flatten(feedback)
         done = own.done + 1
-        pairs = zip(leaves, jax.eval_shape(own.parcels.read, done)[1], strict=True)
+        pairs = zip(leaves, jax.eval_shape(own.buffer.read, done)[1], strict=True)
         record = [None if room is None else leaf for leaf, room in pairs]
-        parcels = own.parcels.write(self.slot(done), (None if count is None else count > 0, record))
+        buffer = own.buffer.write(self.slot(done), (None if count is None else count > 0, record))
         overrun = None if count is None else own.overrun | (count > 1)
-        own = Pending(done, parcels, overrun, own.lists)
+        own = Pending(done, buffer, overrun, own.lists)
 
-        def hand_over(beliefs: PyTree, step: Array) -> PyTree:
-            given, record = parcels.read(self.slot(step))
+        def hand_over(policy_state: PyTree, step: Array) -> PyTree:
+            given, record = buffer.read(self.slot(step))
             pairs = zip(leaves, record, strict=True)
             old = jax.tree.unflatten(structure, [now if x is None else x for now, x in pairs])
             # Each reward keeps its own step's random numbers, however many arrive together.
-            return _when(given, lambda beliefs: update(beliefs, old, rng.at(step)), beliefs)
+            return _when(
+                given, lambda policy_state: update(policy_state, old, rng.at(step)), policy_state
+            )
 
-        own, beliefs = self.release(own, hand_over, beliefs, rng)
-        return Wrapped(inner, own), beliefs
+        own, policy_state = self.release(own, hand_over, policy_state, rng)
+        return Wrapped(inner, own), policy_state
 
     def _intercept(
         self, state: Wrapped, feedback: Feedback, rng: Rng
@@ -133,10 +135,12 @@ class FixedQueue(Queue):
     """All feedback waits `longest` steps."""
 
     def release(
-        self, own: Pending, hand_over: HandOver, beliefs: PyTree, rng: Rng
+        self, own: Pending, hand_over: HandOver, policy_state: PyTree, rng: Rng
     ) -> tuple[Pending, PyTree]:
         step = (own.done - self.longest).astype(jnp.int32)
-        return own, _when(step > 0, lambda beliefs: hand_over(beliefs, step), beliefs)
+        return own, _when(
+            step > 0, lambda policy_state: hand_over(policy_state, step), policy_state
+        )
 
 
 class Calendar(Queue):
@@ -149,14 +153,14 @@ class Calendar(Queue):
     stages: tuple[Any, ...] = ()  # each adds to the wait, by its `extend`
 
     def reserve(
-        self, state: Wrapped, feedback: Feedback, update: Update, beliefs: PyTree, rng: Rng
+        self, state: Wrapped, feedback: Feedback, update: Update, policy_state: PyTree, rng: Rng
     ) -> Wrapped:
-        inner, own = super().reserve(state, feedback, update, beliefs, rng)
+        inner, own = super().reserve(state, feedback, update, policy_state, rng)
         lists = Ring.like(own.done, 3 * self.capacity, [2**31])
         return Wrapped(inner, own._replace(lists=lists))
 
     def release(
-        self, own: Pending, hand_over: HandOver, beliefs: PyTree, rng: Rng
+        self, own: Pending, hand_over: HandOver, policy_state: PyTree, rng: Rng
     ) -> tuple[Pending, PyTree]:
         now, wait = own.done, jnp.int32(0)
         for number, stage in enumerate(self.stages):
@@ -171,28 +175,32 @@ class Calendar(Queue):
         tail = lists.read(last + due)
         link = jnp.where(tail == 0, first + due, self.slot(tail))
         lists = lists.write(link, now).write(last + due, now)
-        _, beliefs = lax.while_loop(
+        _, policy_state = lax.while_loop(
             lambda carry: carry[0] > 0,
             lambda carry: (lists.read(self.slot(carry[0])), hand_over(carry[1], carry[0])),
-            (lists.read(first + today), beliefs),
+            (lists.read(first + today), policy_state),
         )
-        return own._replace(lists=lists), beliefs
+        return own._replace(lists=lists), policy_state
 
 
 def _collect(collected: tuple[Feedback, Any], feedback: Feedback, rng: Rng) -> tuple[Feedback, Any]:
     return feedback, collected[1] + 1
 
 
-def _read(update: Update, beliefs: PyTree, feedback: Feedback, rng: Rng) -> list[bool]:
+def _read(update: Update, policy_state: PyTree, feedback: Feedback, rng: Rng) -> list[bool]:
     """For each leaf of `feedback`, whether `update` uses it."""
-    jaxpr = jax.make_jaxpr(lambda feedback: update(beliefs, feedback, rng))(feedback).jaxpr
+    jaxpr = jax.make_jaxpr(lambda feedback: update(policy_state, feedback, rng))(feedback).jaxpr
     used = {id(atom) for eqn in jaxpr.eqns for atom in eqn.invars} | set(map(id, jaxpr.outvars))
     return [id(var) in used for var in jaxpr.invars]
 
 
-def _when(condition: Array | None, change: Callable[[PyTree], PyTree], beliefs: PyTree) -> PyTree:
+def _when(
+    condition: Array | None, change: Callable[[PyTree], PyTree], policy_state: PyTree
+) -> PyTree:
     if condition is None:
-        return change(beliefs)
-    if sum(math.prod(jnp.shape(leaf)) for leaf in jax.tree.leaves(beliefs)) > _LARGEST_MASKED:
-        return lax.cond(condition, change, lambda same: same, beliefs)
-    return jax.tree.map(lambda new, old: jnp.where(condition, new, old), change(beliefs), beliefs)
+        return change(policy_state)
+    if sum(math.prod(jnp.shape(leaf)) for leaf in jax.tree.leaves(policy_state)) > _LARGEST_MASKED:
+        return lax.cond(condition, change, lambda same: same, policy_state)
+    return jax.tree.map(
+        lambda new, old: jnp.where(condition, new, old), change(policy_state), policy_state
+    )

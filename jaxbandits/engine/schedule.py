@@ -77,7 +77,7 @@ class Group(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """The most bytes that a plan's blocks need at one time."""
+    """The most bytes that a schedule's blocks need at one time."""
 
     state: int  # on each device
     outputs: int  # on the host
@@ -85,7 +85,7 @@ class Memory(NamedTuple):
     snapshot: int  # on the host, while a snapshot is taken
 
 
-class Plan:
+class Schedule:
     """Traces each distinct shape of cell, and compiles nothing yet.
 
     Args:
@@ -208,7 +208,7 @@ class Plan:
         waiting = min(self.queued * in_block, everyones)
         return Memory(
             state=calls * (_COPIES * rows * tile.bytes + scratch) + tables,
-            outputs=(waiting + _COPIES * in_block) * tile.closing_bytes * tile.lanes.width,
+            outputs=(waiting + _COPIES * in_block) * tile.readout_bytes * tile.lanes.width,
             records=(waiting + _COPIES * in_block) * tile.record_bytes * self.recorded,
             snapshot=2 * calls * in_block * tile.bytes,
         )
