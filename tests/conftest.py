@@ -16,6 +16,7 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 for name, value in {
     "jax_compilation_cache_dir": str(Path(__file__).parent.parent / ".jax_cache"),
     "jax_persistent_cache_min_compile_time_secs": 0.1,
+    "jax_traceback_in_locations_limit": 0,
 }.items():
     jax.config.update(name, type(value)(os.environ.setdefault(name.upper(), str(value))))
 # Tracing makes millions of objects that live on, and the collector would keep walking them.

@@ -39,7 +39,6 @@ def test_1_regret_is_against_the_best_arm_of_each_step():
 
 
 @pytest.mark.parametrize("policy", [*LEARNERS, policies.Greedy()], ids=repr)
-@pytest.mark.engine
 def test_2_arm_order_never_matters(policy):
     orders = jb.Sweep([[0.1, 0.1, 0.9], [0.9, 0.1, 0.1]])
     result = jb.simulate(policy, envs.Bernoulli(orders), horizon=60, trials=20_000)
@@ -63,14 +62,12 @@ def test_3_a_trial_depends_on_its_seed_and_number_only(policy, monkeypatch):
     assert len(np.unique(many)) > 4990
 
 
-@pytest.mark.engine
 def test_3_curves_do_not_depend_on_the_thread_count(monkeypatch):
     first = jb.simulate(policies.UCB1(), DRAWN, horizon=200, trials=9000)
     monkeypatch.setattr(backend.Backend, "threads", lambda self: 7)
     assert jb.simulate(policies.UCB1(), DRAWN, horizon=200, trials=9000).data.identical(first.data)
 
 
-@pytest.mark.engine
 def test_3_every_bit_of_the_seed_counts():
     def rewards(seed):
         return tuple(
@@ -80,7 +77,6 @@ def test_3_every_bit_of_the_seed_counts():
     assert len({reward for seed in (0, 1, 2**32, 2**62) for reward in rewards(seed)}) == 8
 
 
-@pytest.mark.engine
 def test_4_policies_meet_the_same_problems_and_noise():
     results = jb.compare({"ts": LEARNERS[0], "ucb": LEARNERS[1]}, DRAWN, horizon=50, trials=9)
     ts, ucb = (result.trajectory(7) for result in results.values())
@@ -246,6 +242,16 @@ def test_float64_mode_agrees():
     assert result.data.attrs["precision"] == "float64"
     single = jb.simulate(policies.Thompson(), THREE, horizon=100, trials=2000)
     assert np.isclose(result.final_regret, single.final_regret, rtol=1e-6).mean() > 0.99
+
+
+def test_a_table_serves_both_precisions():
+    env = envs.RewardTable(np.random.default_rng(0).uniform(size=(2100, 2)))
+    # JAX 0.10 remembers an array's float32 form for as long as something holds that.
+    held = jax.make_jaxpr(lambda key: jb.rollout(policies.Fixed(0), env, key, horizon=9))
+    held = held(jax.random.key(0))
+    with jax.enable_x64():
+        result = jb.simulate(policies.Fixed(0), env, horizon=9, trials=1)
+    assert result.final_reward.item() == pytest.approx(env.rewards[:9, 0].sum(), rel=1e-12)
 
 
 @pytest.mark.engine

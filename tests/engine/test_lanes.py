@@ -12,8 +12,6 @@ from jax import lax
 from jaxbandits.engine.backend import CPU
 from jaxbandits.engine.lanes import Lanes, TrialFunction
 
-pytestmark = pytest.mark.engine
-
 WIDTH = 8
 
 
@@ -101,7 +99,16 @@ def left_to_vmap(m, v, i):
     return jnp.sort(v), jnp.cumsum(m, 1), noise, jax.nn.relu(v), v[::-1]
 
 
-FUNCTIONS = [shapes, reductions, products, reads, writes, control, matrices, left_to_vmap]
+FUNCTIONS = [
+    shapes,
+    reductions,
+    products,
+    reads,
+    writes,
+    control,
+    pytest.param(matrices, marks=pytest.mark.engine),
+    left_to_vmap,
+]
 PATTERNS = [
     (True, True, True),
     (False, False, False),
