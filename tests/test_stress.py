@@ -33,6 +33,7 @@ MUST_RUN = {
     f"{module}.{name}": worlds
     for module, names, worlds in [
         ("policies", "UCB1 HoeffdingUCB MOSS Gittins KnowledgeGradient", EVERY - NO_SCALE),
+        ("policies", "DecayingEpsilonGreedy", EVERY - NO_SCALE),
         ("policies", "GaussianUCB EnsembleSampling DiscountedUCB CusumUCB", EVERY - NO_SCALE),
         ("policies", "DiscountedThompson SlidingWindowUCB SlidingWindowThompson", EVERY - NO_SCALE),
         ("policies", "UCB1Tuned UCBV BootstrapThompson Exp3 TsallisINF", EVERY - UNBOUNDED),
@@ -97,7 +98,7 @@ def test_every_built_in_survives_being_saved():
 
 @pytest.mark.slow
 @each_policy
-def test_every_pair_is_refused_or_keeps_the_invariants(name):
+def test_every_pair_is_refused_or_keeps_the_invariants_in_float64(name):
     policy = PAIRS[name][0]
     horizon = min(catalogue.longest_horizon(policy), 10 if "Optimal" in name else 40)
     running = [world for world, env in WORLDS.items() if not is_refused(policy, env, horizon)]
@@ -105,7 +106,8 @@ def test_every_pair_is_refused_or_keeps_the_invariants(name):
     suitable = [WORLDS[world] for world in running]
     rng = np.random.default_rng(list(name.encode()))
     for number in rng.permutation(len(suitable))[: None if ALL_PAIRS else 1]:
-        assert_invariants(policy, suitable[number], horizon)
+        with jax.enable_x64():  # the other tests run each policy in float32
+            assert_invariants(policy, suitable[number], horizon)
 
 
 @pytest.mark.slow
@@ -113,14 +115,6 @@ def test_every_pair_is_refused_or_keeps_the_invariants(name):
 def test_every_environment_keeps_the_invariants_in_float64(name):
     with jax.enable_x64():
         assert_invariants(policies.EpsilonGreedy(), WORLDS[name], 40)
-
-
-@pytest.mark.slow
-@each_policy
-def test_every_policy_keeps_the_invariants_in_float64(name):
-    policy, env = PAIRS[name]
-    with jax.enable_x64():
-        assert_invariants(policy, env, min(catalogue.longest_horizon(policy), 40))
 
 
 @pytest.mark.slow
@@ -173,7 +167,9 @@ def test_edges(name):
     policy = PAIRS[name][0]
     for edge, (env, horizon) in EDGES.items():
         refused = is_refused(policy, env, horizon)
-        assert refused == (type(env).__name__ not in MUST_RUN.get(name, EVERY)), edge
+        too_large = "Optimal" in name and horizon > 3 and env.spec().arms > 2  # for its table
+        unsuited = type(env).__name__ not in MUST_RUN.get(name, EVERY)
+        assert refused == unsuited or too_large, edge
         if not refused:
             result = assert_invariants(policy, env, horizon, trials=1)
             assert edge not in ("one arm", "equal means") or result.final_regret == 0

@@ -1,4 +1,4 @@
-"""A schedule being carried out, which can be saved at any poll and taken up by any other schedule."""
+"""A schedule being carried out, which can be saved at any poll and taken up by any other."""
 
 import contextlib
 import dataclasses

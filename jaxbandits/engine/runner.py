@@ -69,5 +69,7 @@ class Runner:
 
     def _place(self, array: np.ndarray, block: Block) -> jax.Array:
         if (placed := self._on_device.get(id(array))) is None:
-            placed = self._on_device[id(array)] = jax.device_put(array, block.program.everywhere)
+            # A new object, or JAX may reuse its conversion of this one at another precision.
+            typed = array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False).view()
+            placed = self._on_device[id(array)] = jax.device_put(typed, block.program.everywhere)
         return placed

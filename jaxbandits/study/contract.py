@@ -1,5 +1,6 @@
 """Checks that a policy or an environment keeps the protocol. The library's own suite uses them."""
 
+import contextlib
 from typing import Any
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits import envs, policies
+from jaxbandits.components.errors import RefusalError
 from jaxbandits.core import trial
 from jaxbandits.core.environment import Environment
 from jaxbandits.core.policy import Policy
@@ -92,22 +94,41 @@ def check_environment(env: Environment, policy: Policy | None = None, *, horizon
 
 
 def _check_pair(policy: Policy, env: Environment, horizon: int) -> Rollout:
+    def under_vmap() -> Rollout:
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(0), jnp.arange(_TRIALS))
+        return jax.jit(jax.vmap(lambda key: rollout(policy, env, key, horizon=horizon)))(keys)
+
     result = simulate(policy, env, horizon=horizon, trials=_TRIALS, progress=False)
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(0), jnp.arange(_TRIALS))
-    runs = jax.jit(jax.vmap(lambda key: rollout(policy, env, key, horizon=horizon)))(keys)
-    # Both draw the same numbers; only a difference in rounding may part a few trials.
-    apart = np.zeros(_TRIALS, bool)
-    for name, steps in (("final_reward", runs.rewards), ("final_regret", runs.gaps)):
-        if name in result.data:
-            terms = np.nan_to_num(np.asarray(steps, float))  # a log's unused rows
-            error = np.abs(terms.sum(1) - result.data[name].values)
-            apart |= error > 1e-4 * np.abs(terms).sum(1) + 1e-6 * np.abs(terms).max() * horizon
+    runs = under_vmap()
+    finals = [result.data.get(f"final_{name}", 0.0) for name in ("reward", "regret")]
+    # Both draw the same numbers, so only a difference in rounding may part them.
+    errors, allowed = _errors(runs, finals), _PARTED_A_STEP * max(horizon, 40)
+    if (apart := errors.any(0)).mean() > allowed:
+        # Some policies, such as IDS, meet near ties in most trials. Another precision shows that.
+        with (
+            jax.enable_x64(runs.rewards.dtype != np.float64),
+            contextlib.suppress(RefusalError, TypeError),
+        ):
+            allowed += _errors(runs, _terms(under_vmap()).sum(2)).any(0).mean()
+    unbiased = np.abs(errors.sum(1)) <= _ERRORS * np.linalg.norm(errors, axis=1)
     _expect(
-        apart.mean() <= _PARTED_A_STEP * max(horizon, 40),
+        apart.mean() <= allowed and unbiased.all(),
         f"{policy} on {env} acts differently in the engine and under vmap in {apart.sum()} of "
         f"{_TRIALS} trials",
     )
     return runs
+
+
+def _terms(runs: Rollout) -> np.ndarray:
+    return np.nan_to_num(np.array([runs.rewards, runs.gaps], float))  # NaN where there is none
+
+
+def _errors(runs: Rollout, totals: Any) -> np.ndarray:
+    """In each trial's total reward and regret, `[2, trials]`; 0 where rounding explains them."""
+    terms = _terms(runs)
+    errors = terms.sum(2) - np.array(np.broadcast_arrays(*totals))
+    slack = 1e-4 * np.abs(terms).sum(2) + 1e-6 * np.abs(terms).max((1, 2))[:, None] * terms.shape[2]
+    return np.where(np.abs(errors) > slack, errors, 0)
 
 
 def _is_idle(action: Any) -> jax.Array:

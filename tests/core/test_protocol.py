@@ -111,6 +111,17 @@ def test_the_checker_finds_faults(check, complaint):
         check()
 
 
+def test_the_checker_notices_a_tenth_of_the_trials_differing(monkeypatch):
+    def off(*pair, **size):
+        result = jb.simulate(*pair, **size)
+        result.data["final_reward"][:50] += np.resize([1, -1], 50)
+        return result
+
+    monkeypatch.setattr("jaxbandits.study.contract.simulate", off)
+    with pytest.raises(jb.ContractError, match="in 50 of 512 trials"):
+        jb.check_policy(policies.Uniform())
+
+
 def test_rollout_under_jit_and_vmap_over_parameters_repeats_a_trial():
     key = jax.random.fold_in(jax.random.key(3), 17)
 

@@ -286,7 +286,7 @@ def test_each_context_has_its_own_row_of_a_report_and_all_must_be_done():
     policy = jb.bind(policies.PerContext(Counting()), WORLDS["Contexts"], 9)[0]
     state = jnp.array([[1, 1, 0, 0], [0, 0, 0, 1], [0, 3, 0, 0]])
     assert policy.report(state)["in_all"].rows.tolist() == [2, 1, 3]
-    np.testing.assert_array_equal(policy.report(state)["seen"], state)
+    np.testing.assert_array_equal(policy.report(state)["seen"].rows, state)
     assert (policy.done(state), policy.done(2 * state)) == (False, True)
     assert policy.recommend(state) is None
     silent = jb.bind(policies.PerContext(policies.Uniform()), WORLDS["Contexts"], 9)[0]

@@ -73,7 +73,7 @@ class Queue(Wrapper):
     def release(
         self, own: Pending, hand_over: HandOver, policy_state: PyTree, rng: Rng
     ) -> tuple[Pending, PyTree]:
-        """Call `hand_over(policy_state, step)` for each step whose feedback is due at `own.done`."""
+        """Call `hand_over(policy_state, step)` for each step that is due at `own.done`."""
 
     def slot(self, step: Array) -> Array:
         length = (self.longest + 1).astype(jnp.uint32)
