@@ -281,7 +281,7 @@ def test_only_what_the_policy_reads_is_stored():
             lambda key: jb.rollout(policy, Delayed(Clock(), 100), key, horizon=200),
             jax.random.key(0),
         )
-        return run.env_state.own.parcels.rows.shape[1]
+        return run.env_state.own.buffer.rows.shape[1]
 
     assert [stored(policy) for policy in (policies.Uniform(), policies.Greedy())] == [0, 2]
 
